@@ -1,0 +1,51 @@
+"""Computer adaptive testing of clinical questionnaires.
+
+Names load on first use, so that running a `Session` imports no pandas, matplotlib or web framework.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from catengine.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from catengine.bank import Bank as Bank
+    from catengine.bank import Item as Item
+    from catengine.cat.session import Session as Session
+    from catengine.errors import InputError as InputError
+    from catengine.files.banks import load_bank as load_bank
+    from catengine.files.banks import save_bank as save_bank
+    from catengine.files.protocols import load_protocol as load_protocol
+    from catengine.files.protocols import save_protocol as save_protocol
+    from catengine.files.tables import read_table as read_table
+    from catengine.protocol import Protocol as Protocol
+    from catengine.responses.reading import Reading as Reading
+    from catengine.simulation.scoring import score as score
+    from catengine.simulation.simulator import simulate as simulate
+
+_HOMES = {
+    "Bank": "bank",
+    "InputError": "errors",
+    "Item": "bank",
+    "Protocol": "protocol",
+    "Reading": "responses.reading",
+    "Session": "cat.session",
+    "load_bank": "files.banks",
+    "load_protocol": "files.protocols",
+    "read_table": "files.tables",
+    "save_bank": "files.banks",
+    "save_protocol": "files.protocols",
+    "score": "simulation.scoring",
+    "simulate": "simulation.simulator",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'catengine' has no attribute {name!r}")
+    return getattr(import_module(f"catengine.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

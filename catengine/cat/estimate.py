@@ -1,0 +1,88 @@
+"""Estimators of θ. Standard errors are the posterior SD for EAP, and from Fisher information otherwise."""
+
+import math
+
+from catengine.arrays import Floats, Levels
+from catengine.cat.state import EAP, MAP, MLE, WLE
+from catengine.irt.models import derivatives, log_probability
+from catengine.irt.tables import Tables
+from catengine.irt.vector import add, fill, moments, normalise
+from catengine.jit import kernel
+
+
+@kernel
+def eap(tables: Tables, answers: Levels, posterior: Floats) -> tuple[float, float]:
+    """The posterior's mean and SD. Its weights are left in `posterior`."""
+    fill(posterior, tables.log_prior)
+    for j in range(answers.size):
+        if answers[j] >= 0:
+            add(posterior, tables.log_p[j, tables.category[j, answers[j]]])
+    normalise(posterior)
+    return moments(posterior, tables.nodes)
+
+
+@kernel
+def log_likelihood(tables: Tables, answers: Levels, theta: float) -> float:
+    if math.isinf(theta):  # only ever the MLE of an extreme pattern, whose probability tends to 1
+        return 0.0
+    total = 0.0
+    for j in range(answers.size):
+        if answers[j] >= 0:
+            total += log_probability(tables.items, j, theta, tables.category[j, answers[j]])
+    return total
+
+
+@kernel
+def _equation(tables: Tables, estimator: int, answers: Levels, theta: float) -> tuple[float, float]:
+    """The estimating equation at θ, which falls through 0 at the estimate, and the information."""
+    score = information = warm = 0.0
+    for j in range(answers.size):
+        if answers[j] >= 0:
+            terms = derivatives(tables.items, j, theta, tables.category[j, answers[j]])
+            score, information, warm = score + terms.score, information + terms.information, warm + terms.warm
+    if estimator == MAP:
+        return score - (theta - tables.mean) / tables.sd**2, information + 1 / tables.sd**2
+    if estimator == WLE:
+        score += warm / (2 * information)
+    return score, information
+
+
+@kernel
+def _unbounded(tables: Tables, answers: Levels) -> float:
+    """−1 for all-lowest answers, +1 for all-highest, else 0."""
+    lowest = highest = True
+    for j in range(answers.size):
+        if answers[j] >= 0:
+            category = tables.category[j, answers[j]]
+            lowest, highest = lowest and category == 0, highest and category == tables.items.size[j] - 1
+    return -1.0 if lowest else 1.0 if highest else 0.0
+
+
+@kernel
+def estimate(tables: Tables, estimator: int, answers: Levels, mean: float, sd: float) -> tuple[float, float]:
+    """θ and its standard error, given the posterior's mean and SD and at least one answer."""
+    if estimator == EAP:
+        return mean, sd
+    direction = _unbounded(tables, answers) if estimator == MLE else 0.0
+    if direction != 0:
+        return direction * math.inf, math.inf
+    # Walk from the EAP until the equation changes sign. WLE can have several roots; this finds the near one.
+    near = far = mean
+    near_value, information = _equation(tables, estimator, answers, near)
+    far_value, stride = near_value, math.copysign(sd / 2, near_value)
+    for _ in range(100):
+        if far_value * stride <= 0:
+            break
+        near, near_value, far, stride = far, far_value, far + stride, stride * 1.5
+        far_value, information = _equation(tables, estimator, answers, far)
+    for _ in range(200):  # regula falsi, Illinois variant
+        if far_value == 0 or abs(far - near) < 1e-10:
+            break
+        theta = far - far_value * (far - near) / (far_value - near_value)
+        value, information = _equation(tables, estimator, answers, theta)
+        if (value > 0) != (far_value > 0):
+            near, near_value = far, far_value
+        else:
+            near_value /= 2
+        far, far_value = theta, value
+    return far, 1 / math.sqrt(information)

@@ -1,0 +1,207 @@
+"""Check a protocol against a bank, and lower the two to the numbers that the step takes."""
+
+import math
+from collections import OrderedDict
+from itertools import permutations
+from statistics import NormalDist
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from catengine.arrays import Floats, Ints
+from catengine.bank import Bank
+from catengine.cat.state import (
+    ABOVE,
+    BELOW,
+    BLOCKS,
+    ESTIMATORS,
+    SELECTORS,
+    Kernel,
+    Ratio,
+    Selecting,
+    Stopping,
+)
+from catengine.errors import InputError, listed
+from catengine.irt.models import side_by_side
+from catengine.irt.quadrature import weights_above
+from catengine.irt.sums import matching_theta
+from catengine.irt.tables import Tables, tabulate
+from catengine.protocol import Protocol
+from catengine.rules import CLASSIFYING, FixedOrder, LikelihoodRatio, TwoStage
+from catengine.schema import name_key
+
+
+class Plan:
+    """One bank under one protocol, for one group of respondents."""
+
+    def __init__(self, bank: Bank, protocol: Protocol, group: str | None = None) -> None:
+        self.protocol = protocol
+        self.codes_assumed = not bank.declares_codes and protocol.first_code is None
+        self.bank = bank.coded_from(protocol.first_code or 0).for_group(group)
+        self.bank_digest, self.protocol_digest = bank.digest, protocol.digest
+        self.scale = protocol.scale or bank.about.scale
+        self.position = {item.id: j for j, item in enumerate(bank.items)}
+
+        marked = [j for j, item in enumerate(bank.items) if item.critical is not None]
+        named = bank.indices(protocol.always)
+        self.always = list(dict.fromkeys([*(marked if protocol.ask_critical else []), *named]))
+        self.flag_levels = dict.fromkeys(named, 1)  # the level from which an item raises a flag
+        self.flag_levels |= {j: self.bank.items[j].level(bank.items[j].critical or 0) for j in marked}
+        self.opening = list(dict.fromkeys([*self.always, *bank.indices(protocol.select.first)]))
+        self.blocks = self._blocks()
+        self.enemies = sorted(
+            {pair for names in protocol.select.never_together for pair in permutations(set(bank.indices(names)), 2)}
+        )
+        self.min_items = min(protocol.min_items, len(bank))
+        self.max_items = min(protocol.max_items or len(bank), len(bank))
+        self._check_limits()
+        cut_levels = self._cut_levels()
+        areas = self._areas()
+        tree = self._tree(bank)
+
+        rules: dict[str, Any] = {rule.kind: rule for rule in protocol.stop}
+        self.cut = matching_theta(self.bank.items, cut_levels) if cut_levels else protocol.cut
+        # Integrating up to a cut-off needs twice the resolution of integrating over the whole line.
+        refine = 2 if "posterior" in rules else 1
+        tables = tabulate(self.bank.items, protocol.prior.mean, protocol.prior.sd, refine)
+        stopping = self._stopping(rules, tables, cut_levels, tree)
+        self.kernel = Kernel(tables, ESTIMATORS[protocol.estimator], self._selecting(tables, areas), stopping)
+
+    def _names(self, indices: list[int]) -> str:
+        return listed(self.bank.items[j].id for j in indices)
+
+    def _blocks(self) -> list[list[int]]:
+        select = self.protocol.select
+        blocks: list[list[int]] = []
+        if isinstance(select, FixedOrder):
+            blocks = [self.bank.indices(select.items or self.bank.ids)]
+        elif isinstance(select, TwoStage):
+            blocks = [self.bank.indices(names) for names in (select.routing, *select.blocks)]
+        for block in blocks:
+            if len(set(block)) < len(block):
+                raise InputError(f"The protocol lists an item twice in {self._names(block)}. Remove one.")
+        return blocks
+
+    def _check_limits(self) -> None:
+        if len(self.opening) > self.max_items:
+            raise InputError(
+                f"The protocol must ask {self._names(self.opening)} first, but max_items is {self.max_items}. "
+                "Raise --max-items, or ask fewer items always."
+            )
+        for first, second in self.enemies:
+            if first in self.opening and second in self.opening:
+                raise InputError(
+                    f"The protocol must ask both of {self._names([first, second])}, and also never ask them "
+                    "together. Remove one of the two demands."
+                )
+        for block in self.blocks[1:] or self.blocks:
+            length = len({*self.opening, *self.blocks[0], *block})
+            if length < self.min_items:
+                raise InputError(f"A fixed form has {length} items, but min_items is {self.min_items}. Lower it.")
+
+    def _cut_levels(self) -> int:
+        cut_sum, low, high = self.protocol.cut_sum, self.bank.lowest_sum, self.bank.highest_sum
+        if cut_sum is not None and not low < cut_sum <= high:
+            raise InputError(
+                f"Sums of bank {self.bank.name} run from {low} to {high}, so a cut-off of {cut_sum} puts everyone "
+                f"on one side. Choose --cut-sum from {low + 1} to {high}."
+            )
+        return 0 if cut_sum is None else cut_sum - low
+
+    def _areas(self) -> tuple[Ints, Floats]:
+        shares = {name_key(area): share for area, share in self.protocol.select.content.items()}
+        if not shares:
+            return np.empty(0, np.int64), np.empty(0)
+        areas = [name_key(item.content) for item in self.bank.items]
+        if set(areas) != set(shares):
+            raise InputError(
+                f"The protocol balances the content areas {listed(shares)}, but the bank's 'content' column has "
+                f"{listed(area or '(empty)' for area in dict.fromkeys(areas))}. Give each area a share."
+            )
+        targets = np.array(list(shares.values()))
+        return np.array([list(shares).index(area) for area in areas]), targets / targets.sum()
+
+    def _tree(self, pooled: Bank) -> tuple[Ints, Ints]:
+        tree = self.protocol.tree
+        if tree is None:
+            return np.empty(0, np.int64), np.empty((0, 0), np.int64)
+        if tree.bank != pooled.parameter_digest:
+            raise InputError(
+                f"The protocol's tree was designed for other items or parameters than those of bank "
+                f"{pooled.name}. Use it with its own bank, or design a new one."
+            )
+        asked = pooled.indices(node.item for node in tree.nodes)
+        following = np.zeros((len(asked), max(len(item.codes) for item in pooled.items)), np.int64)
+        leaves = {"below": -1 - BELOW, "above": -1 - ABOVE}
+        for n, (node, j) in enumerate(zip(tree.nodes, asked, strict=True)):
+            item = pooled.items[j]
+            if len(node.next) != len(item.codes):
+                raise InputError(f"Tree node {n + 1} needs a branch for each of {item.id}'s {len(item.codes)} answers.")
+            branches = [to - 1 if isinstance(to, int) else leaves[to] for to in node.next]
+            following[n, : len(branches)] = branches[::-1] if item.reverse else branches
+        return np.array(asked), following
+
+    def _selecting(self, tables: Tables, areas: tuple[Ints, Floats]) -> Selecting:
+        select = self.protocol.select
+        blocks = np.full((len(self.blocks), max(map(len, self.blocks), default=0)), -1)
+        for row, block in zip(blocks, self.blocks, strict=True):
+            row[: len(block)] = block
+        return Selecting(
+            kind=BLOCKS if self.blocks else SELECTORS[select.kind],
+            start_theta=float(tables.mean if select.start_theta is None else select.start_theta),
+            width=len(self.bank) if select.kind == "random" else min(select.randomesque, len(self.bank)),
+            opening=np.array(self.opening, np.int64),
+            blocks=blocks,
+            routes=np.array(select.cuts if isinstance(select, TwoStage) else (), np.float64),
+            area=areas[0],
+            shares=areas[1],
+            enemies=np.array(self.enemies, np.int64).reshape(-1, 2),
+            graded=side_by_side(tables.items),
+            p=np.exp(tables.log_p) if select.kind == "mepv" else np.empty((0, 0, 0)),
+        )
+
+    def _stopping(self, rules: dict[str, Any], tables: Tables, cut_levels: int, tree: tuple[Ints, Ints]) -> Stopping:
+        def value(kind: str, key: str) -> float:
+            return float(getattr(rules.get(kind), key, 0))
+
+        cut = math.nan if self.cut is None else float(self.cut)
+        return Stopping(
+            min_items=self.min_items,
+            max_items=self.max_items,
+            cut=cut,
+            cut_levels=cut_levels,
+            curtail="curtail" in rules,
+            z=NormalDist().inv_cdf(0.5 + value("interval", "confidence") / 2),
+            probability=value("posterior", "probability"),
+            se=value("se", "below"),
+            se_gain=value("se-gain", "below"),
+            sprt=_wald_bounds(rules.get("sprt")),
+            glr=_wald_bounds(rules.get("glr")),
+            has_test=self.protocol.tree is not None or any(kind in rules for kind in CLASSIFYING),
+            above=weights_above(tables.nodes, cut) if "posterior" in rules else np.empty(0),
+            tree_item=tree[0],
+            tree_next=tree[1],
+        )
+
+
+def _wald_bounds(rule: LikelihoodRatio | None) -> Ratio:
+    if rule is None:
+        return Ratio(0.0, 0.0, 0.0)
+    return Ratio(float(rule.delta), math.log(rule.beta / (1 - rule.alpha)), math.log((1 - rule.beta) / rule.alpha))
+
+
+_recent: OrderedDict[tuple[int, int, str | None], tuple[Bank, Plan]] = OrderedDict()
+_lock = Lock()
+
+
+def plan_for(bank: Bank, protocol: Protocol, group: str | None = None) -> Plan:
+    """The plan, built once for all the sessions that share these objects."""
+    key = (id(bank), id(protocol), group)  # an entry holds both objects, so their ids are not reused
+    with _lock:
+        if key not in _recent:
+            _recent[key] = (bank, Plan(bank, protocol, group))
+            if len(_recent) > 32:
+                _recent.popitem(last=False)
+        _recent.move_to_end(key)
+        return _recent[key][1]

@@ -1,0 +1,50 @@
+"""Find out, before anyone is tested, whether a protocol can work as meant."""
+
+import math
+
+import numpy as np
+
+from catengine.cat.plan import Plan
+from catengine.cat.state import ABOVE, BELOW, SIDES, UNASKED, Outcome, workspace
+from catengine.cat.step import step
+
+
+def _extreme_respondent(plan: Plan, side: int) -> Outcome:
+    """The result of someone who gives the lowest, or the highest, answer to everything."""
+    work, answers, last = workspace(plan.kernel), np.full(len(plan.bank), UNASKED, np.int8), -1
+    while (outcome := step(plan.kernel, answers, last, work)).candidates:
+        last = int(work.best[0])
+        answers[last] = plan.kernel.tables.levels[last] - 1 if side == ABOVE else 0
+    return outcome
+
+
+def warnings(plan: Plan) -> list[str]:
+    found = []
+    stop, tables = plan.kernel.stop, plan.kernel.tables
+    for side, end in ((BELOW, "lowest"), (ABOVE, "highest")) if plan.cut is not None else ():
+        outcome = _extreme_respondent(plan, side)
+        gives = "an unbounded θ" if math.isinf(outcome.theta) else f"θ = {outcome.theta:.2f} (SE {outcome.se:.2f})"
+        if SIDES[outcome.side] and outcome.side != side:
+            found.append(
+                f"Nobody can be {SIDES[side]} the cut-off: even the {end} answer to every item gives {gives}. "
+                "Move the cut-off, or use another estimator."
+            )
+        elif stop.has_test and not outcome.decided:
+            found.append(
+                f"Nobody can be confidently {SIDES[side]} the cut-off: even the {end} answer to every item ends "
+                f"undecided, with {gives}. Such people take the longest test, and their class is forced. "
+                "'catengine design' finds a test without this fault."
+            )
+    if stop.se > 0:
+        best = np.sort(tables.information, axis=0)[-plan.max_items :].sum(axis=0).max()
+        least = 1 / math.sqrt(best + (tables.sd**-2 if plan.protocol.estimator in ("eap", "map") else 0))
+        if least > stop.se:
+            found.append(
+                f"Hardly anyone can reach SE < {stop.se:g}: the best {plan.max_items} items give about {least:.2f}. "
+                "Raise --se or --max-items."
+            )
+    if plan.blocks and plan.protocol.max_items is not None:
+        longest = max(len({*plan.opening, *plan.blocks[0], *block}) for block in plan.blocks)
+        if plan.max_items < longest < len(plan.bank):
+            found.append(f"The fixed form has {longest} items, but max_items cuts it off at {plan.max_items}.")
+    return found

@@ -1,0 +1,139 @@
+"""Selectors: which items may come next."""
+
+import math
+
+import numpy as np
+
+from catengine.arrays import Floats, Index, Ints, Levels
+from catengine.cat.state import KLP, MEPV, MFI_CUT, MPWI, RANDOM, TIE, UNASKED, Kernel, Selecting, Work
+from catengine.irt.models import derivatives, graded_information, log_probability
+from catengine.irt.tables import Tables
+from catengine.irt.vector import add, dot, fill, moments, normalise
+from catengine.jit import dense_kernel, kernel
+
+
+@kernel
+def mark_open(select: Selecting, answers: Levels, work: Work) -> None:
+    """An item is open if neither it nor an enemy of it was shown."""
+    for j in range(answers.size):
+        work.open[j] = answers[j] == UNASKED
+    for pair in range(len(select.enemies)):
+        if answers[select.enemies[pair, 0]] != UNASKED:
+            work.open[select.enemies[pair, 1]] = False
+
+
+@kernel
+def balance_content(select: Selecting, answers: Levels, work: Work) -> None:
+    """Leave open only the content area furthest behind its share (Kingsbury and Zara 1989)."""
+    answered = 0
+    for area in range(work.asked.size):
+        work.asked[area] = 0
+    for j in range(answers.size):
+        if answers[j] >= 0:
+            work.asked[select.area[j]] += 1
+            answered += 1
+    behind, chosen = -math.inf, -1
+    for j in range(answers.size):
+        gap = select.shares[select.area[j]] - work.asked[select.area[j]] / max(answered, 1)
+        if work.open[j] and gap > behind + TIE:
+            behind, chosen = gap, select.area[j]
+    for j in range(answers.size):
+        work.open[j] &= select.area[j] == chosen
+
+
+@dense_kernel
+def _variance_after(posterior: Floats, p: Floats, nodes: Floats) -> float:
+    mass = mean = square = 0.0
+    for q in range(nodes.size):
+        weight = posterior[q] * p[q]
+        mass, mean, square = mass + weight, mean + weight * nodes[q], square + weight * nodes[q] ** 2
+    mass = max(mass, 1e-300)
+    return square / mass - (mean / mass) ** 2
+
+
+@kernel
+def _merit(plan: Kernel, kind: int, j: int, theta: float, posterior: Floats) -> float:
+    """How good item j is, for the selectors that look at the whole posterior. More is better."""
+    tables = plan.tables
+    if kind == MPWI:
+        return dot(posterior, tables.information[j])
+    merit = 0.0
+    for k in range(tables.items.size[j]):
+        log_p = log_probability(tables.items, j, theta, k)
+        if kind == KLP:
+            merit += math.exp(log_p) * (log_p - dot(posterior, tables.log_p[j, k]))
+        else:  # MEPV weights each answer by its probability at the estimate, as catR does
+            merit -= math.exp(log_p) * _variance_after(posterior, plan.select.p[j, k], tables.nodes)
+    return merit
+
+
+@kernel
+def best_items(plan: Kernel, answered: int, theta: float, work: Work) -> int:
+    """Put the best open items in `work.best`, best first and ties in bank order. Returns their number."""
+    kind, width, count = plan.select.kind, work.best.size, 0
+    if answered == 0:
+        theta = plan.select.start_theta
+    if kind == MFI_CUT:
+        theta = plan.stop.cut
+    bayesian = answered > 0 and (kind == MPWI or kind == MEPV or kind == KLP)  # noqa: SIM109
+    if not bayesian:
+        graded_information(plan.select.graded, theta, work.fisher)
+    for j in range(work.open.size):
+        if not work.open[j]:
+            continue
+        if kind == RANDOM:
+            merit = 0.0
+        elif bayesian:
+            merit = _merit(plan, kind, j, theta, work.posterior)
+        elif plan.tables.items.gpcm[j]:
+            merit = derivatives(plan.tables.items, j, theta, np.int64(0)).information
+        else:
+            merit = work.fisher[0, j]
+        place = count
+        while place > 0 and merit - TIE * abs(merit) > work.merit[place - 1]:
+            if place < width:
+                work.best[place], work.merit[place] = work.best[place - 1], work.merit[place - 1]
+            place -= 1
+        if place < width:
+            work.best[place], work.merit[place] = j, merit
+            count = min(count + 1, width)
+    return count
+
+
+@kernel
+def _first_open(block: Ints, work: Work) -> int:
+    count = 0
+    for j in block:
+        if j >= 0 and work.open[j] and count < work.best.size:
+            work.best[count] = j
+            count += 1
+    return count
+
+
+@kernel
+def next_in_block(tables: Tables, select: Selecting, answers: Levels, work: Work) -> int:
+    """The next items of a short form or a two-stage test. Overwrites `work.posterior`."""
+    count = _first_open(select.blocks[0], work)
+    if count > 0 or len(select.blocks) == 1:
+        return count
+    # Route on the routing block alone, so that later answers never switch blocks.
+    fill(work.posterior, tables.log_prior)
+    for j in select.blocks[0]:
+        if j >= 0 and answers[j] >= 0:
+            add(work.posterior, tables.log_p[j, tables.category[j, answers[j]]])
+    normalise(work.posterior)
+    theta, block = moments(work.posterior, tables.nodes)[0], 1
+    for route in select.routes:
+        block += theta > route + TIE
+    return _first_open(select.blocks[block], work)
+
+
+@kernel
+def pick(candidates: Index, seed: int, shown: Index) -> int:
+    """Which candidate a person gets as their item number `shown`: SplitMix64, so a function of the state."""
+    if candidates == 1:
+        return 0
+    x = np.uint64(seed) + np.uint64(shown + 1) * np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return int(np.int64((x >> np.uint64(32)) * np.uint64(candidates) >> np.uint64(32)))

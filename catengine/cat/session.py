@@ -1,0 +1,225 @@
+"""One person under one bank and protocol."""
+
+import json
+import logging
+import math
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, StrictInt
+
+from catengine.bank import Bank, Item
+from catengine.cat.plan import plan_for
+from catengine.cat.select import pick
+from catengine.cat.state import REASONS, SIDES, SKIPPED, UNASKED, Outcome, workspace
+from catengine.cat.step import step
+from catengine.errors import InputError
+from catengine.protocol import Protocol
+from catengine.schema import Frozen
+from catengine.version import __version__
+
+Event = tuple[str, int | None]
+"""An item and its answer code, or None for a skip. A later event for the same item is a change."""
+_MAX_SAVED = 10_000_000
+
+
+@dataclass(frozen=True)
+class Result:
+    theta: float | None  # None with no answers, or when the MLE is unbounded
+    se: float | None
+    unbounded: Literal["low", "high"] | None
+    score: float | None  # on the reporting scale, if there is one
+    score_se: float | None
+    classification: str | None  # "above" or "below" the cut-off, once the test is over
+    decided: bool | None  # False where the class was forced from θ at the end
+    stopped_by: str | None  # None while the test goes on
+    n_items: int
+    answers: dict[str, int]
+    skipped: tuple[str, ...]
+    flags: tuple[str, ...]  # critical items that were ever endorsed
+    unanswered_critical: tuple[str, ...]
+
+
+class _Saved(Frozen):
+    format: Literal[1]
+    version: str
+    bank: str
+    protocol: str
+    seed: int = Field(ge=0, lt=2**63)
+    group: str | None
+    log: tuple[tuple[str, StrictInt | None], ...]
+
+
+@cache
+def _say_codes_assumed(bank: str) -> None:
+    logging.getLogger("catengine").warning(
+        "Bank %s declares no first_code, so its sessions take answers coded from 0. "
+        "For answers coded from 1, use load_bank(..., first_code=1).",
+        bank,
+    )
+
+
+class Session:
+    """A live test. Its whole state is the log; the next item and the result are functions of that."""
+
+    def __init__(self, bank: Bank, protocol: Protocol, *, seed: int | None = None, group: str | None = None) -> None:
+        self._plan = plan_for(bank, protocol, group)
+        self.bank, self.protocol, self.group = self._plan.bank, protocol, group
+        if self._plan.codes_assumed:
+            _say_codes_assumed(bank.name)
+        self.seed = (secrets.randbits(53) if protocol.is_random else 0) if seed is None else int(seed) % 2**63
+        self._log: list[Event] = []
+        self._responses: dict[str, int | None] = {}  # in the order shown
+        self._levels = np.full(len(bank), UNASKED, np.int8)
+        self._last = -1
+        self._work = workspace(self._plan.kernel)
+        self._outcome: Outcome | None = None
+
+    def __repr__(self) -> str:
+        item = self.next_item()
+        return f"<Session on {self.bank.name}: {len(self._responses)} shown, {f'next {item.id}' if item else 'over'}>"
+
+    def _step(self) -> Outcome:
+        if self._outcome is None:
+            self._outcome = step(self._plan.kernel, self._levels, self._last, self._work)
+        return self._outcome
+
+    def next_item(self) -> Item | None:
+        """The item to ask, or None once the test is over. Asking again gives the same item."""
+        candidates = self._step().candidates
+        if candidates == 0:
+            return None
+        return self.bank.items[int(self._work.best[pick(candidates, self.seed, len(self._responses))])]
+
+    def answer(self, item: str, response: int) -> None:
+        """Answer the pending item with one of its `codes`."""
+        if response is None:
+            raise InputError(f"The answer to {item} is missing. To leave an item out, use skip().")
+        self._record(self._pending(item), response)
+
+    def skip(self, item: str) -> None:
+        self._record(self._pending(item), None)
+
+    def change(self, item: str, response: int | None) -> None:
+        """Change an earlier answer or skip; None withdraws an answer. Later answers stay and still count."""
+        j = self._position(item)
+        if self._levels[j] == UNASKED:
+            raise InputError(f"Item {item} has not been asked, so there is no answer to change.")
+        self._record(j, response)
+
+    def _position(self, item: str) -> int:
+        j = self._plan.position.get(item)
+        return self.bank.indices([item])[0] if j is None else j
+
+    def _pending(self, item: str) -> int:
+        j, pending = self._position(item), self.next_item()
+        if pending is not self.bank.items[j]:
+            now = f"the pending item is {pending.id}" if pending else "the test is over"
+            cure = "" if self._levels[j] == UNASKED else " To revise an earlier answer, use change()."
+            raise InputError(f"Item {item} cannot be answered now: {now}.{cure}")
+        return j
+
+    def _record(self, j: int, response: int | None) -> None:
+        item = self.bank.items[j]
+        if response is not None:
+            if response not in item.codes:
+                raise InputError(
+                    f"{response!r} is no answer to {item.id}, whose codes are {item.codes[0]} to {item.codes[-1]}."
+                )
+            response = int(response)
+        was_shown = item.id in self._responses
+        self._log.append((item.id, response))
+        self._responses[item.id] = response
+        self._levels[j] = SKIPPED if response is None else item.level(response)
+        if was_shown:
+            answered = [name for name, code in self._responses.items() if code is not None]
+            self._last = self._plan.position[answered[-1]] if answered else -1
+        elif response is not None:
+            self._last = j
+        self._outcome = None
+
+    @property
+    def log(self) -> tuple[Event, ...]:
+        return tuple(self._log)
+
+    @property
+    def responses(self) -> dict[str, int | None]:
+        """Each item shown, in order, with its present answer."""
+        return dict(self._responses)
+
+    @property
+    def finished(self) -> bool:
+        return self._step().candidates == 0
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """Critical items that were endorsed at any time, even if the answer has changed since."""
+        raised = {}
+        for name, code in self._log:
+            j = self._plan.position[name]
+            if code is not None and self.bank.items[j].level(code) >= self._plan.flag_levels.get(j, math.inf):
+                raised[name] = True
+        return tuple(raised)
+
+    @property
+    def result(self) -> Result:
+        """The result so far. It has a classification only once the test is over."""
+        outcome, plan = self._step(), self._plan
+        known, scale = math.isfinite(outcome.theta), plan.scale
+        answers = {name: code for name, code in self._responses.items() if code is not None}
+        skipped = tuple(name for name, code in self._responses.items() if code is None)
+        return Result(
+            theta=outcome.theta if known else None,
+            se=outcome.se if known else None,
+            unbounded=("low" if outcome.theta < 0 else "high") if math.isinf(outcome.theta) else None,
+            score=scale.mean + scale.sd * outcome.theta if scale and known else None,
+            score_se=scale.sd * outcome.se if scale and known else None,
+            classification=SIDES[outcome.side],
+            decided=outcome.decided if SIDES[outcome.side] else None,
+            stopped_by=REASONS[outcome.reason] if self.finished else None,
+            n_items=len(answers),
+            answers=answers,
+            skipped=skipped,
+            flags=self.flags,
+            unanswered_critical=tuple(name for name in skipped if plan.position[name] in plan.flag_levels),
+        )
+
+    def to_json(self) -> str:
+        digests = {"bank": self._plan.bank_digest, "protocol": self._plan.protocol_digest}
+        state = {"seed": self.seed, "group": self.group, "log": self._log}
+        return json.dumps({"format": 1, "version": __version__, **digests, **state})
+
+    @classmethod
+    def from_log(
+        cls, bank: Bank, protocol: Protocol, log: Iterable[Event], *, seed: int, group: str | None = None
+    ) -> Self:
+        """Resume from a log. It is a record of what was shown, so it is not second-guessed."""
+        session = cls(bank, protocol, seed=seed, group=group)
+        for item, response in log:
+            session._record(session._position(item), response)
+        return session
+
+    @classmethod
+    def from_json(cls, bank: Bank, protocol: Protocol, text: str) -> Self:
+        if len(text) > _MAX_SAVED:
+            raise InputError(f"A saved session can be at most {_MAX_SAVED:,} characters long.")
+        try:
+            data = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"The saved session is not valid JSON: {error}.") from None
+        saved = _Saved.checked(data, "The saved session")
+        plan = plan_for(bank, protocol)
+        for what, then, now in (
+            ("bank", saved.bank, plan.bank_digest),
+            ("protocol", saved.protocol, plan.protocol_digest),
+        ):
+            if then != now:
+                raise InputError(
+                    f"The {what} has changed since this session was saved (digest {then}, now {now}). "
+                    f"Resume it with the {what} that it began with."
+                )
+        return cls.from_log(bank, protocol, saved.log, seed=saved.seed, group=saved.group)

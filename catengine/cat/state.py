@@ -1,0 +1,122 @@
+"""The numbers that the kernels take and return."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from catengine.arrays import Bools, Floats, Ints
+from catengine.irt.models import Graded
+from catengine.irt.tables import Tables
+
+# A person's state is one int8 for each item: its level, or one of these.
+UNASKED = -2
+SKIPPED = -1
+
+NO_CLASS, BELOW, ABOVE = -1, 0, 1
+SIDES = {NO_CLASS: None, BELOW: "below", ABOVE: "above"}
+TIE = 1e-9  # values this close count as equal, so that rounding never decides
+
+EAP, MAP, MLE, WLE = range(4)
+ESTIMATORS = {"eap": EAP, "map": MAP, "mle": MLE, "wle": WLE}
+
+MFI, MFI_CUT, MPWI, MEPV, KLP, RANDOM, BLOCKS = range(7)
+SELECTORS = {"mfi": MFI, "mfi-cut": MFI_CUT, "mpwi": MPWI, "mepv": MEPV, "klp": KLP, "random": RANDOM}
+
+
+class Reason(IntEnum):
+    """Why a test stops. Where several hold, the first of them is the one reported."""
+
+    GO_ON = 0
+    CURTAIL = 1
+    TREE = 2
+    INTERVAL = 3
+    POSTERIOR = 4
+    SPRT = 5
+    GLR = 6
+    SE = 7
+    SE_GAIN = 8
+    MAX_ITEMS = 9
+    EXHAUSTED = 10
+
+
+REASONS = [reason.name.lower() for reason in Reason]
+
+
+class Selecting(NamedTuple):
+    kind: int
+    start_theta: float
+    width: int  # how many of the best items the next one is drawn from
+    opening: Ints  # critical items, then fixed first items
+    blocks: Ints  # [block, position], −1 past the end; row 0 is the routing block or the short form
+    routes: Floats  # the θ between one second-stage block and the next
+    area: Ints  # [item] content area
+    shares: Floats  # [area] target; empty without content balancing
+    enemies: Ints  # [pair, 2]
+    graded: Graded
+    p: Floats  # [item, category, node]; empty unless MEPV needs it
+
+
+class Ratio(NamedTuple):
+    delta: float  # 0 where the rule is off
+    lower: float
+    upper: float
+
+
+class Stopping(NamedTuple):
+    min_items: int
+    max_items: int
+    cut: float  # NaN without a cut-off
+    cut_levels: int  # the sum of levels that is above the cut-off; 0 without a cut-off on the sum
+    curtail: bool
+    z: float  # 0 where the rule is off, as for those below
+    probability: float
+    se: float
+    se_gain: float
+    sprt: Ratio
+    glr: Ratio
+    has_test: bool  # whether any rule of the protocol can decide a class
+    above: Floats  # [node] weights that integrate the posterior above the cut-off
+    tree_item: Ints  # [node]
+    tree_next: Ints  # [node, level] a node, or −1 − class
+
+
+class Kernel(NamedTuple):
+    """A bank and a protocol as numbers."""
+
+    tables: Tables
+    estimator: int
+    select: Selecting
+    stop: Stopping
+
+
+class Work(NamedTuple):
+    """Scratch space for one thread. `best` also carries a step's candidates out."""
+
+    posterior: Floats
+    open: Bools
+    asked: Floats  # [area]
+    best: Ints
+    merit: Floats
+    fisher: Floats  # [4, item]
+
+
+def workspace(plan: Kernel) -> Work:
+    width = plan.select.width
+    return Work(
+        np.empty(len(plan.tables.nodes)),
+        np.empty(len(plan.tables.levels), np.bool_),
+        np.empty(len(plan.select.shares)),
+        np.empty(width, np.int64),
+        np.empty(width),
+        np.empty((4, len(plan.select.graded.a))),
+    )
+
+
+class Outcome(NamedTuple):
+    candidates: int  # how many items of `Work.best` may come next; 0 once the test is over
+    reason: int
+    theta: float  # ±inf for an unbounded MLE, NaN with no answers
+    se: float
+    side: int
+    decided: bool

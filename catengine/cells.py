@@ -1,0 +1,31 @@
+"""What the text of a cell means."""
+
+import re
+
+MISSING = frozenset({"", "na", "n/a", "nan", ".", "null", "#n/a", "#null!", "<na>"})
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d{1,3})?", re.IGNORECASE | re.ASCII)
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+
+
+def is_missing(text: str) -> bool:
+    return text.strip().casefold() in MISSING
+
+
+def number(text: str) -> float | None:
+    """The number in a cell, with a decimal point or comma; None if it holds anything else."""
+    text = text.strip().replace("−", "-")
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+
+
+def as_text(value: object) -> str:
+    """A cell as its owner would type it: statistics packages store the id 7 as 7.0."""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
+
+
+def guarded(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    return f"'{text}" if text.lstrip("' ").startswith(_FORMULA) and number(text) is None else text
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and guarded(text[1:]) == text else text

@@ -1,0 +1,58 @@
+"""`catengine bank`."""
+
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from catengine.cli import options as o
+from catengine.cli import steps
+from catengine.errors import InputError
+from catengine.files.banks import bank_csv, exported_csv, load_bank
+from catengine.files.protocols import load_protocol
+from catengine.files.shipped import shipped
+from catengine.lines import aligned
+
+
+def bank(
+    name: Annotated[str | None, Argument(metavar="[BANK]", help="A bank file, or a shipped bank's name.")] = None,
+    out: o.Out = None,
+    export: Annotated[
+        Literal["catengine", "mirt", "catr"] | None,
+        Option(case_sensitive=False, help="Print the bank in this layout, or write it to --out."),
+    ] = None,
+    model: o.Model = None,
+    scaling: o.Scaling = None,
+    figures: o.Figures = None,
+) -> None:
+    """List the shipped banks and protocols, or show or export a bank.
+
+    With --out, write a page with the bank's curves.
+    """
+    steps.check_out(out, figures)
+    if name is None:
+        if out or export:
+            raise InputError("Name the bank to show or export, as in: catengine bank bss-nl")
+        print("Banks", aligned([(f"  {key}", load_bank(key).about.title) for key in shipped("bank")]), sep="\n")
+        print(
+            "Protocols",
+            aligned([(f"  {key}", load_protocol(key).title) for key in shipped("protocol")]),
+            sep="\n",
+        )
+        return
+    loaded = steps.open_bank(name, model, scaling)
+    if export is not None:
+        text = bank_csv(loaded) if export == "catengine" else exported_csv(loaded, export)
+        if out is None:
+            print(text, end="")
+        else:
+            steps.write(out, {f"{loaded.name}-{export}.csv": text}, name)
+        return
+
+    from catengine.report.bank import bank_page, parameter_table
+
+    about = loaded.about
+    steps.say(filter(None, [about.title, steps.describe(loaded), about.source, about.population, about.terms]))
+    print(parameter_table(loaded).to_string(index=False, na_rep="", float_format="{:.3f}".format))
+    print(*(f"\nNote: {note}" for note in about.notes), sep="")
+    if out is not None:
+        steps.write(out, steps.page_files(bank_page(loaded), figures), name)

@@ -1,0 +1,105 @@
+"""`catengine simulate`."""
+
+from typing import Annotated, Literal
+
+from typer import Option
+
+from catengine.cli import options as o
+from catengine.cli import steps
+from catengine.files.output import Content, as_csv, as_json
+from catengine.files.protocols import DEFAULT_PROTOCOL, load_protocol
+from catengine.lines import aligned
+from catengine.protocol import Normal
+
+Selector = Literal["mfi", "mfi-cut", "mpwi", "mepv", "klp", "random", "fixed"]
+
+
+def simulate(
+    bank: o.BankName,
+    responses: o.MaybeResponses = None,
+    protocol: o.ProtocolName = DEFAULT_PROTOCOL,
+    out: o.Out = None,
+    n: Annotated[int | None, Option("--n", metavar="N", help="How many respondents to draw. Default: 10,000.")] = None,
+    seed: o.Seed = 1,
+    mean: Annotated[float | None, Option(help="The mean θ of drawn respondents. Default: 0.")] = None,
+    sd: Annotated[float | None, Option(help="Their SD. Default: 1.")] = None,
+    estimator: o.Estimator = None,
+    select: Annotated[Selector | None, Option(case_sensitive=False, help="How the next item is chosen.")] = None,
+    randomesque: Annotated[int | None, Option(metavar="N", help="Pick at random among the N best items.")] = None,
+    start_theta: Annotated[float | None, Option(metavar="THETA", help="Choose the first item for this θ.")] = None,
+    min_items: Annotated[int | None, Option(metavar="N", help="Ask at least this many items.")] = None,
+    max_items: o.MaxItems = None,
+    se: Annotated[float | None, Option(metavar="X", help="Stop once the SE is below X; 0 drops the rule.")] = None,
+    cut: o.Cut = None,
+    cut_sum: o.CutSum = None,
+    confidence: Annotated[
+        float | None,
+        Option(metavar="0.99", help="Stop once this interval clears the cut-off; 0 drops the rule."),
+    ] = None,
+    curtail: Annotated[bool, Option("--curtail", help="Stop once the answers settle --cut-sum.")] = False,
+    always: o.Always = "",
+    group: o.Group = None,
+    ids: o.Id = "",
+    first_code: o.FirstCode = None,
+    missing: o.Missing = "",
+    items: o.Items = "",
+    pairs: o.Map = "",
+    wording: o.Wording = None,
+    model: o.Model = None,
+    scaling: o.Scaling = None,
+    report: o.Report = True,
+    figures: o.Figures = None,
+    threads: o.Threads = None,
+) -> None:
+    """Run an adaptive test on full responses, or on generated ones.
+
+    Options override the protocol's values.
+    """
+    from catengine.files.tables import read_table
+    from catengine.simulation.simulator import Simulator
+
+    steps.check_out(out, figures)
+    loaded = steps.open_bank(bank, model, scaling, wording)
+    rules = load_protocol(protocol).override(
+        estimator=estimator,
+        select=select,
+        randomesque=randomesque,
+        start_theta=start_theta,
+        min_items=min_items,
+        max_items=max_items,
+        se=se,
+        cut=cut,
+        cut_sum=cut_sum,
+        confidence=confidence,
+        curtail=curtail,
+        always=o.split(always),
+    )
+    given = {key: value for key, value in (("mean", mean), ("sd", sd)) if value is not None}
+    simulator = Simulator(
+        loaded,
+        rules,
+        read_table(responses, loaded.ids) if responses else None,
+        n=n,
+        seed=seed,
+        population=Normal.checked(given, "The population") if given else None,
+        group=group,
+        reading=steps.reading(ids, first_code, missing, items, pairs),
+    )
+    steps.say([steps.describe(loaded), *simulator.notes, f"Protocol: {rules.describe()}."], simulator.warnings)
+    with steps.progress() as show:
+        result = simulator.run(threads, show)
+    print(aligned(result.lines()))
+    if out is None:
+        return
+    with steps.progress() as show:
+        files: dict[str, Content] = {
+            "respondents.csv": as_csv(result.respondent_chunks(show)),
+            "along-theta.csv": as_csv(result.along_theta),
+            "exposure.csv": as_csv(result.exposure),
+            "summary.json": as_json(result.summary),
+        }
+        if report or figures:
+            from catengine.report.simulation import simulation_page
+
+            files |= steps.page_files(simulation_page(result), figures)
+        steps.write(out, files, bank, responses, protocol)

@@ -1,0 +1,179 @@
+"""Read and write banks."""
+
+import csv
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+from catengine.bank import MAX_ITEMS, About, Bank, Item
+from catengine.cells import guarded, unguarded
+from catengine.errors import InputError, listed
+from catengine.files.bank_layouts import (
+    ID_COLUMNS,
+    SLOPE_COLUMNS,
+    Layout,
+    Record,
+    flexmirt_rows,
+    ltm_printout,
+)
+from catengine.files.output import as_toml, write_files
+from catengine.files.shipped import locate
+from catengine.files.text import Row, filled, from_header, read_text, read_toml, split_rows
+from catengine.schema import name_key
+
+_HEADINGS = (*ID_COLUMNS[:-1], *SLOPE_COLUMNS, "b1", "b2", "d1", "cb1", "betaj1", "extrmt1", "model")
+
+
+def _rows(path: Path) -> tuple[list[Row], str]:
+    if path.suffix.lower() == ".xlsx":
+        from catengine.files.tables import excel_rows
+
+        return from_header(excel_rows(path, _HEADINGS), str(path), _HEADINGS), ""
+    text = read_text(path)
+    if printed := ltm_printout(text):
+        return printed, ""
+    rows = split_rows(text, str(path))[0]
+    if ragged := flexmirt_rows(rows, str(path)):
+        return ragged, "flexMIRT's "
+    return from_header(rows, str(path), _HEADINGS), ""
+
+
+def _agreed(what: str, in_file: Any, given: Any, record: Record) -> Any:
+    if in_file is not None and given is not None and in_file != given:
+        raise InputError(f"{record.place}: the file says {what} {in_file}, but --{what} says {given}. Drop the option.")
+    return given if in_file is None else in_file
+
+
+def _item(record: Record, layout: Layout, name: str, model: str, scaling: float) -> Item:
+    a, b = layout.parameters(record, model)
+    errors = record.run(["se_a", *(f"se_b{k}" for k in range(1, len(b) + 1))])
+    pairs = record.text("merged").split()
+    if not all(re.fullmatch(r"-?\d{1,4}>-?\d{1,4}", pair) for pair in pairs):
+        raise InputError(f"{record.place}: write 'merged' as code>code, as in 4>3 for 4 scored as 3.")
+    options = record.text("options")
+    fields = {
+        "id": name,
+        "a": a * scaling,
+        "b": b,
+        "model": model,
+        "first_code": record.value("first_code"),
+        "critical": record.value("critical"),
+        "reverse": record.text("reverse") or False,
+        "merged": [pair.split(">") for pair in pairs],
+        "label": record.text("label"),
+        "content": record.text("content"),
+        "options": [label.strip() for label in options.split("|")] if options else [],
+        "se": [error * scaling for error in errors[:1]] + errors[1:],
+    }
+    return Item.checked(fields, record.place)
+
+
+def load_bank(
+    name: str | Path, *, model: str | None = None, scaling: float | None = None, first_code: int | None = None
+) -> Bank:
+    """Load a shipped bank by its name, or a file in any known layout.
+
+    `model` ("grm" or "gpcm"), `scaling` (D, 1.7 for the normal metric) and `first_code` say what the file does not.
+    """
+    if scaling not in (None, 1, 1.7, 1.702):
+        raise InputError(f"--scaling is the constant D: 1, 1.7 or 1.702, not {scaling}.")
+    path = locate("bank", name)
+    ((_, header), *rows), tool = _rows(path)
+    rows = [row for row in rows if filled(row[1])]
+    if not 0 < len(rows) <= 10 * MAX_ITEMS:
+        raise InputError(f"{path} has {len(rows):,} rows under its header. A bank has 1 to {MAX_ITEMS:,} items.")
+    columns = [name_key(cell) for cell in header]
+    layout = Layout(columns, str(path))
+    groups: dict[str, list[Item]] = {"": []}
+    variables, scalings, assumed = set(), set(), False
+    for position, (line, cells) in enumerate(rows, 1):
+        values = {column: unguarded(cell.strip()) for column, cell in zip(columns, cells, strict=False)}
+        item_id = str(position) if layout.id is None else values.get(layout.id, "")
+        record = Record(f"{path}, row {line}, item {item_id}", values)
+        item_model = _agreed("model", layout.model_of(record), model, record)
+        factor = _agreed("scaling", layout.scaling_of(record), scaling, record) or 1
+        variable, _, group = record.text("group").rpartition("=")
+        groups.setdefault(group.strip(), []).append(_item(record, layout, item_id, item_model or "grm", factor))
+        variables.add(variable.strip())
+        scalings.add(factor)
+        assumed |= item_model is None
+    if len(variables - {""}) > 1:
+        raise InputError(f"{path} has groups of {listed(sorted(variables - {''}))}. A bank can be split by one only.")
+    items = groups.pop("")
+    models = " and ".join(sorted({item.model.upper() for item in items}))
+    metric = "logistic metric (D = 1)" if scalings == {1} else f"normal metric (slopes × {max(scalings):g})"
+    why = " (the file names no model; for a GPCM give --model gpcm)" if assumed else ""
+    notes = path.with_suffix(".toml")
+    about = About.checked(read_toml(notes), f"{notes} (the bank's notes)") if notes.is_file() else About()
+    fields = {"items": items, "groups": groups, "group_by": max(variables), "about": about, "name": path.stem}
+    read_as = f"{models}{why}, {metric}, from {tool}{layout.name}"
+    return Bank.checked(fields | {"read_as": read_as}, str(path)).coded_from(first_code)
+
+
+def _as_csv(rows: list[dict[str, Any]], header: list[str], gap: str = "") -> str:
+    text = io.StringIO()
+    cells = [[row.get(name) for name in header] for row in rows]
+    csv.writer(text, lineterminator="\n").writerows(
+        [header, *([gap if cell is None else guarded(str(cell)) for cell in row] for row in cells)]
+    )
+    return text.getvalue()
+
+
+def _numbered(stem: str, values: Any) -> dict[str, float]:
+    return {f"{stem}{k}": value for k, value in enumerate(values, 1)}
+
+
+def bank_csv(bank: Bank) -> str:
+    """The bank in catengine's layout. Numbers are written in full, so it reads back with the same digest."""
+    rows = [
+        {"item": item.id, "a": item.a, **_numbered("b", item.b), "se_a": item.se[0] if item.se else None}
+        | _numbered("se_b", item.se[1:])
+        | {"model": item.model, "first_code": item.first_code, "reverse": "yes" if item.reverse else None}
+        | {"merged": " ".join(f"{code}>{to}" for code, to in item.merged), "critical": item.critical}
+        | {"label": item.label, "content": item.content, "options": "|".join(item.options)}
+        | {"group": group and f"{bank.group_by}={group}"}
+        for group, items in {"": bank.items, **bank.groups}.items()
+        for item in items
+    ]
+    numbers = range(1, 32)
+    order = ["item", "a", *(f"b{k}" for k in numbers), "se_a", *(f"se_b{k}" for k in numbers)]
+    order += [name for name in rows[0] if name not in order]
+    return _as_csv(rows, [name for name in order if any(row.get(name) not in (None, "") for row in rows)])
+
+
+def exported_csv(bank: Bank, layout: str) -> str:
+    """The bank as mirt's `coef(simplify = TRUE)$items`, or as catR's matrix, both with item names first."""
+    if len({item.model for item in bank.items}) > 1:
+        raise InputError(f"Bank {bank.name} mixes models, which {layout}'s layout cannot hold.")
+    lost = [item.id for item in bank.items if item.reverse or item.merged]
+    if lost:
+        raise InputError(
+            f"{layout}'s layout cannot say that {listed(lost)} are reversed or merged, so raw answers would score "
+            "wrongly. Recode the answers, and clear the bank's 'reverse' and 'merged' columns."
+        )
+    rows: list[dict[str, Any]] = []
+    for item in bank.items:
+        row: dict[str, Any]
+        if layout == "catr":
+            row = {"alphaj": item.a, **_numbered("betaj" if item.model == "grm" else "deltaj", item.b)}
+        elif item.model == "grm":
+            row = {"a1": item.a, **_numbered("d", [-item.a * b + 0.0 for b in item.b])}
+        else:
+            steps = range(len(item.b) + 1)
+            row = (
+                {"a1": item.a}
+                | {f"ak{k}": k for k in steps}
+                | {f"d{k}": -item.a * sum(item.b[:k]) + 0.0 for k in steps}
+            )
+        rows.append({"": item.id, **row})
+    return _as_csv(rows, [*sorted(rows, key=len)[-1]], gap="NA")
+
+
+def bank_files(bank: Bank, stem: str) -> dict[str, str]:
+    return {f"{stem}.csv": bank_csv(bank), f"{stem}.toml": as_toml(bank.about)}
+
+
+def save_bank(bank: Bank, path: str | Path) -> None:
+    """Write the bank's CSV, and its notes in a TOML file of the same name."""
+    write_files(Path(path).parent, bank_files(bank, Path(path).stem))

@@ -1,0 +1,24 @@
+"""The banks and protocols that come with catengine."""
+
+from pathlib import Path
+
+from catengine.errors import InputError, listed
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel holds item_banks/ inside the package; a clone holds it beside.
+FOLDER = _PACKAGE / "item_banks" if (_PACKAGE / "item_banks").is_dir() else _PACKAGE.parent / "item_banks"
+_PATTERNS = {"bank": "*.csv", "protocol": "protocols/*.toml"}
+
+
+def shipped(kind: str) -> dict[str, Path]:
+    return {path.stem: path for path in sorted(FOLDER.glob(_PATTERNS[kind]))}
+
+
+def locate(kind: str, name: str | Path, base: Path = Path()) -> Path:
+    """The file of a shipped bank or protocol, or else the path, taken from `base`."""
+    known = shipped(kind)
+    if isinstance(name, str) and name.lower() in known:
+        return known[name.lower()]
+    if not (base / name).is_file():
+        raise InputError(f"{base / name} is neither a file nor a shipped {kind} ({listed(known)}). Check the name.")
+    return base / name

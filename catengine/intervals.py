@@ -1,0 +1,30 @@
+"""Confidence intervals that several jobs share."""
+
+from typing import Any
+
+import numpy as np
+
+Z95 = 1.959963984540054
+
+
+def wilson(count: Any, n: Any, z: float = Z95) -> tuple[Any, Any]:
+    """Wilson's score interval for count / n, for numbers or arrays. With n = 0 it is 0 to 1."""
+    half = z * np.sqrt(count * (n - count) / np.maximum(n, 1) + z * z / 4)
+    low, high = (count + z * z / 2 - half) / (n + z * z), (count + z * z / 2 + half) / (n + z * z)
+    return np.clip(low, 0, 1), np.clip(high, 0, 1)
+
+
+def rate(name: str, count: int, n: int) -> dict[str, Any]:
+    """A proportion and its 95% interval, under the keys `name` and `name_ci`."""
+    if n == 0:
+        return {name: None, f"{name}_ci": None}
+    return {name: count / n, f"{name}_ci": [float(end) for end in wilson(count, n)]}
+
+
+def percent(summary: dict[str, Any], name: str) -> str:
+    """What `rate` gave, in words."""
+    if summary[name] is None:
+        return "not defined"
+    low, high = summary[f"{name}_ci"]
+    digits = 2 if high - low < 0.004 else 1
+    return f"{summary[name]:.{digits}%} (95% CI {100 * low:.{digits}f} to {100 * high:.{digits}f})"

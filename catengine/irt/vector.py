@@ -1,0 +1,75 @@
+"""Loops over a grid of θ, written so that LLVM vectorises them."""
+
+import math
+
+import numpy as np
+
+from catengine.arrays import Floats
+from catengine.jit import dense_kernel
+
+_TAYLOR = tuple(1 / math.factorial(n) for n in range(11, -1, -1))
+
+
+@dense_kernel
+def exp(x: float) -> float:
+    """e^x to 1e-13, held within e^±300. A call to libm's would stop a loop from vectorising."""
+    x = min(max(x, -300.0), 300.0)  # products of two results then stay clear of slow subnormal numbers
+    k = np.floor(x * 1.4426950408889634 + 0.5)
+    r = x - k * 0.6931471805599453
+    series = 0.0
+    for coefficient in _TAYLOR:
+        series = series * r + coefficient
+    return series * np.int64((np.int64(k) + 1023) << 52).view(np.float64)
+
+
+@dense_kernel
+def fill(out: Floats, values: Floats) -> None:
+    for q in range(out.size):
+        out[q] = values[q]
+
+
+@dense_kernel
+def add(out: Floats, values: Floats) -> None:
+    for q in range(out.size):
+        out[q] += values[q]
+
+
+@dense_kernel
+def add_scaled(out: Floats, values: Floats, factor: float) -> None:
+    for q in range(out.size):
+        out[q] += factor * values[q]
+
+
+@dense_kernel
+def dot(x: Floats, y: Floats) -> float:
+    total = 0.0
+    for q in range(x.size):
+        total += x[q] * y[q]
+    return total
+
+
+@dense_kernel
+def normalise(weights: Floats) -> float:
+    """Turn log weights (none above 0) into weights that sum to 1, in place. Returns their log sum."""
+    # Floats of one sign are ordered as their bits are, and an integer minimum vectorises.
+    least = np.int64(np.iinfo(np.int64).max)
+    for q in range(weights.size):
+        least = min(least, np.float64(abs(weights[q])).view(np.int64))
+    shift = np.int64(least).view(np.float64)
+    total = 0.0
+    for q in range(weights.size):
+        weights[q] = exp(weights[q] + shift)
+        total += weights[q]
+    for q in range(weights.size):
+        weights[q] *= 1 / total
+    return float(math.log(total) - shift)
+
+
+@dense_kernel
+def moments(weights: Floats, nodes: Floats) -> tuple[float, float]:
+    """The mean and SD of a distribution on the grid."""
+    mean = square = 0.0
+    for q in range(nodes.size):
+        mean += weights[q] * nodes[q]
+        square += weights[q] * nodes[q] * nodes[q]
+    return mean, math.sqrt(max(square - mean * mean, 0.0))

@@ -1,0 +1,1 @@
+"""From a table of answers to levels that a bank can score."""

@@ -1,0 +1,11 @@
+"""The options that every command takes for reading responses."""
+
+from catengine.schema import Frozen
+
+
+class Reading(Frozen):
+    id: tuple[str, ...] = ()  # the column or columns that name a row; ("none",) numbers the rows
+    first_code: int | None = None  # the file's lowest answer code
+    missing: tuple[int | str, ...] = ()  # codes or words that mean "no answer"
+    items: tuple[str, ...] = ()  # names or patterns of the item columns
+    rename: dict[str, str] = {}  # column → item id

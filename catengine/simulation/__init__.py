@@ -1,0 +1,1 @@
+"""Score whole files, and replay or draw respondents through a protocol."""

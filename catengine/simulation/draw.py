@@ -1,0 +1,82 @@
+"""Generate respondents from the model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from catengine.arrays import Array, Floats, Levels
+from catengine.bank import Item
+from catengine.irt.models import Parameters, parameters
+from catengine.irt.vector import exp
+from catengine.jit import dense_kernel, kernel
+
+_UNIT = 2.0**-32  # `uniform` holds 32 random bits for each answer
+
+
+@dense_kernel
+def _draw_graded(a: float, b: Floats, theta: Floats, uniform: Array, scratch: Floats, out: Levels) -> None:
+    # u < P(X ≥ k) is the same as u / (1 − u) · e^(a (b_1 − θ)) < e^(a (b_1 − b_k)): one exponential an item.
+    for p in range(theta.size):
+        u = (uniform[p] + 0.5) * _UNIT
+        scratch[p] = u / (1 - u) * exp(a * (b[0] - theta[p]))
+        out[p] = 0
+    for k in range(b.size):
+        bound = np.exp(a * (b[0] - b[k]))
+        for p in range(theta.size):
+            out[p] += scratch[p] < bound
+
+
+@dense_kernel
+def _draw_partial_credit(a: float, b: Floats, theta: Floats, uniform: Array, scratch: Floats, out: Levels) -> None:
+    for p in range(theta.size):
+        exponent = top = 0.0
+        for step in b:
+            exponent += a * (theta[p] - step)
+            top = max(top, exponent)
+        exponent, total = -top, exp(-top)
+        for step in b:
+            exponent += a * (theta[p] - step)
+            total += exp(exponent)
+        exponent, left, out[p] = -top, (uniform[p] + 0.5) * _UNIT * total, 0
+        for step in b:
+            left -= exp(exponent)
+            out[p] += left > 0
+            exponent += a * (theta[p] - step)
+
+
+@kernel
+def _draw(
+    items: Parameters,
+    level: Levels,
+    theta: Floats,
+    uniform: Array,
+    scratch: Floats,
+    drawn: Levels,
+    out: Levels,
+) -> None:
+    for j in range(items.a.size):
+        b = items.b[j, : items.size[j] - 1]
+        if items.gpcm[j]:
+            _draw_partial_credit(items.a[j], b, theta, uniform[j], scratch, drawn)
+        else:
+            _draw_graded(items.a[j], b, theta, uniform[j], scratch, drawn)
+        for p in range(theta.size):
+            out[p, j] = level[j, np.uint8(drawn[p])]
+
+
+class Respondents:
+    """Draws answers to a bank's items."""
+
+    def __init__(self, items: Sequence[Item]) -> None:
+        self._items = parameters(items)
+        self._level = np.zeros((len(items), self._items.size.max()), np.int8)
+        for j, item in enumerate(items):
+            self._level[j, : len(item.b) + 1] = item.category_levels
+
+    def answers(self, theta: Floats, rng: np.random.Generator) -> Levels:
+        """Levels as [person, item]."""
+        n, items = len(theta), len(self._level)
+        out = np.empty((n, items), np.int8)
+        uniform = rng.bit_generator.random_raw((items, (n + 1) // 2)).view(np.uint32)
+        _draw(self._items, self._level, theta, uniform, np.empty(n), np.empty(n, np.int8), out)
+        return out

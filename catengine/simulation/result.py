@@ -1,0 +1,118 @@
+"""The result of a simulation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from catengine.arrays import Array, Bools
+from catengine.bank import Bank
+from catengine.cat.plan import Plan
+from catengine.cat.state import REASONS
+from catengine.lines import aligned
+from catengine.provenance import provenance
+from catengine.responses.coding import Responses
+from catengine.simulation.runner import Chunk, Runner
+from catengine.simulation.scoring import score_columns
+from catengine.simulation.summary import along_theta, in_words, summarise
+from catengine.simulation.tally import NEVER, Tally
+from catengine.threads import Progress, in_order, silent
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SIDES = np.array(["below", "above", None], dtype=object)
+
+
+@dataclass(repr=False)
+class Simulation:
+    """Holds totals only. Rows per person are worked out again, from the seed, when they are asked for."""
+
+    bank: Bank
+    runner: Runner
+    tally: Tally
+    responses: Responses | None
+    seed: int
+    notes: list[str]
+    warnings: list[str]
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        self.summary = summarise(self.tally, self.plan, self.runner.source.n, self.drawn)
+        self.summary |= {"warnings": self.warnings} | provenance(self.bank, self.plan.protocol, self.seed)
+
+    def __repr__(self) -> str:
+        return aligned(self.lines() + [("Warning", text) for text in self.warnings])
+
+    @property
+    def plan(self) -> Plan:
+        return self.runner.plans[0]
+
+    @property
+    def drawn(self) -> bool:
+        return self.responses is None
+
+    def lines(self) -> list[tuple[str, str]]:
+        return in_words(self.summary, len(self.bank))
+
+    @property
+    def along_theta(self) -> pd.DataFrame:
+        return along_theta(self.tally, self.drawn)
+
+    @property
+    def exposure(self) -> pd.DataFrame:
+        labels, asked = [item.label for item in self.bank.items], self.tally.exposure
+        share = asked / max(self.summary["n_tested"], 1)
+        return pd.DataFrame({"item": self.bank.ids, "label": labels, "asked": asked, "share": share})
+
+    @cached_property
+    def respondents(self) -> pd.DataFrame:
+        """One row per person, in input order."""
+        return pd.concat(self.respondent_chunks())
+
+    def respondent_chunks(self, progress: Progress = silent) -> Iterator[pd.DataFrame]:
+        """`respondents` piece by piece, for runs too large to hold."""
+        for chunk in in_order(self.runner.run, self.runner.spans, self.threads):
+            yield self._rows(chunk)
+            progress("Writing", chunk.span.stop, self.runner.source.n)
+
+    def figures(self) -> "dict[str, Figure]":
+        """The plots by name, each of which can be saved alone."""
+        from catengine.simulation.plots import figures
+
+        return figures(self.plan, self.along_theta, self.exposure, self.drawn)
+
+    def _names(self, path: Array, keep: Bools) -> Array:
+        """The kept items of each path as text. Many people share a path, so each is joined once."""
+        kept = np.where(keep, path, np.int16(-1))
+        distinct, which = np.unique(kept.view(f"V{kept.strides[0]}").ravel(), return_inverse=True)
+        ids, paths = self.bank.ids, distinct.view(np.int16).reshape(len(distinct), -1).tolist()
+        return np.array([" ".join([ids[j] for j in row if j >= 0]) for row in paths], dtype=object)[which]
+
+    def _rows(self, chunk: Chunk) -> pd.DataFrame:
+        tests, plan, estimator = chunk.tests, self.plan, self.plan.protocol.estimator
+        path = np.ascontiguousarray(tests.path[:, : max(int(tests.shown.max()), 1)])
+        shown = np.arange(path.shape[1]) < tests.shown[:, None]
+        levels = np.take_along_axis(chunk.people.levels, path, axis=1)
+        answered, took_part = shown & (levels >= 0), ~np.isnan(chunk.full[:, 0])
+        columns: dict[str, Any] = {"n_items": answered.sum(axis=1), "items": self._names(path, answered)}
+        columns |= score_columns(tests.scores, estimator, plan.scale)
+        columns["stopped_by"] = np.where(took_part, np.array(REASONS, dtype=object)[tests.reason], None)  # type: ignore[call-overload]
+        columns |= score_columns(chunk.full, estimator, None, prefix="full_")
+        if plan.cut is not None:
+            columns["classification"] = _SIDES[tests.side]
+            columns["decided"] = pd.arrays.BooleanArray(tests.decided == 1, tests.side < 0)
+            columns["full_classification"] = _SIDES[chunk.reference]
+        if plan.flag_levels:
+            flag_from = self.runner.flag_from[path]
+            columns["flags"] = self._names(path, shown & (levels >= flag_from))
+            columns["unanswered_critical"] = self._names(path, shown & (levels < 0) & (flag_from < NEVER))
+        if plan.protocol.is_random:
+            columns["seed"] = chunk.people.seeds
+        if self.responses is not None:
+            return self.responses.framed(columns, chunk.span)
+        index = pd.RangeIndex(chunk.span.start, chunk.span.stop)
+        return pd.DataFrame({"id": index + 1, **columns, "true_theta": chunk.people.true}, index)

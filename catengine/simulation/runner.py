@@ -1,0 +1,107 @@
+"""Who is tested, chunk by chunk, and the work done on each chunk."""
+
+import threading
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from catengine.arrays import Floats, Ints, Levels, aligned_zeros
+from catengine.bank import Bank
+from catengine.cat.plan import Plan
+from catengine.protocol import Normal
+from catengine.responses.coding import Responses
+from catengine.simulation.draw import Respondents
+from catengine.simulation.scoring import bundle, score_rows
+from catengine.simulation.tally import NEVER, Tally, count, empty_tally, reference_sides
+from catengine.simulation.walk import Tests, empty_tests, memo, walk
+from catengine.threads import spans
+
+
+class People(NamedTuple):
+    levels: Levels
+    true: Floats  # empty unless drawn
+    seeds: Ints  # for random selection
+    group: Ints | None  # each one's plan; None where there is only one
+
+
+def _chunk_size(items: int) -> int:
+    return 8192 if items <= 128 else 1024
+
+
+class Drawn:
+    """Generated respondents. Each chunk has its own stream, so they depend on neither threads nor protocol."""
+
+    def __init__(self, bank: Bank, n: int, seed: int, population: Normal) -> None:
+        self.n, self.size = n, _chunk_size(len(bank))
+        self._respondents, self._seed, self._population = Respondents(bank.items), seed, population
+
+    def __getitem__(self, span: slice) -> People:
+        rng = np.random.Generator(np.random.SFC64([self._seed, span.start]))
+        # A whole chunk is drawn even for the last few, so that a larger n only adds people.
+        theta = rng.normal(self._population.mean, self._population.sd, self.size)
+        levels, seeds = self._respondents.answers(theta, rng), rng.integers(2**53, size=self.size)
+        n = span.stop - span.start
+        return People(levels[:n], theta[:n], seeds[:n], None)
+
+
+class Replayed:
+    def __init__(self, responses: Responses, seed: int, group: Ints | None, random: bool) -> None:
+        self.n, self.size = len(responses), _chunk_size(len(responses.bank))
+        self._levels, self._group, self._seeds = responses.levels, group, np.zeros(self.n, np.int64)
+        if random:  # keyed on the id, so that a person's path does not depend on who else is in the file
+            keys = np.array([f"{seed}/{name}" for name in responses.sheet.ids], dtype=object)
+            self._seeds = (pd.util.hash_array(keys) >> np.uint64(11)).astype(np.int64)
+
+    def __getitem__(self, span: slice) -> People:
+        group = None if self._group is None else self._group[span]
+        return People(self._levels[span], np.empty(0), self._seeds[span], group)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    span: slice
+    people: People
+    tests: Tests
+    full: Floats
+    reference: Levels
+
+
+class Runner:
+    def __init__(self, plans: list[Plan], source: Drawn | Replayed) -> None:
+        self.plans, self.source = plans, source
+        self.spans = spans(source.n, source.size)
+        self._bundles = [bundle(plan.kernel.tables) for plan in plans]
+        self._thread = threading.local()
+        self.flag_from = np.full(len(plans[0].bank), NEVER, np.int8)
+        self.flag_from[list(plans[0].flag_levels)] = list(plans[0].flag_levels.values())
+
+    def run(self, span: slice) -> Chunk:
+        people, first = self.source[span], self.plans[0]
+        n, items = people.levels.shape
+        if not hasattr(self._thread, "memos"):
+            self._thread.memos = [memo(plan.kernel, self.source.n) for plan in self.plans]
+        tests = empty_tests(n, first.max_items if isinstance(self.source, Drawn) else items)
+        full, reference = np.empty((n, 2)), np.empty(n, np.int8)
+        for index, plan in enumerate(self.plans):
+            rows = np.arange(n) if people.group is None else np.flatnonzero(people.group == index)
+            kernel = plan.kernel
+            walk(kernel, people.levels, people.seeds, rows, self._thread.memos[index], tests)
+            scratch = aligned_zeros(kernel.tables.nodes.shape)
+            score_rows(kernel.tables, self._bundles[index], kernel.estimator, people.levels, rows, scratch, full)
+            reference_sides(kernel, people.levels, full, rows, reference)
+        return Chunk(span, people, tests, full, reference)
+
+    def tally(self, span: slice) -> Tally:
+        chunk, totals = self.run(span), empty_tally(len(self.flag_from))
+        count(
+            chunk.people.levels,
+            chunk.people.true,
+            chunk.full,
+            chunk.reference,
+            chunk.tests,
+            self.flag_from,
+            totals,
+        )
+        return totals

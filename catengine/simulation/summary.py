@@ -1,0 +1,150 @@
+"""From running totals to the figures that are reported."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from catengine.arrays import Ints
+from catengine.cat.plan import Plan
+from catengine.cat.state import ABOVE, BELOW, NO_CLASS, REASONS
+from catengine.intervals import percent, rate
+from catengine.simulation.tally import BIN_CENTRES, SUMS, Tally
+
+
+def _accuracy(sums: pd.DataFrame, drawn: bool) -> pd.DataFrame:
+    pairs = sums.pairs.where(sums.pairs > 0)
+    columns = {
+        "mean_se": sums.se / pairs,
+        "bias": (sums.x - sums.y) / pairs,
+        "rmse": np.sqrt((sums.xx - 2 * sums.xy + sums.yy).clip(lower=0) / pairs),
+    }
+    if drawn:
+        columns |= {"true_bias": sums.true_error / pairs, "true_rmse": np.sqrt(sums.true_square / pairs)}
+    return pd.DataFrame(columns)
+
+
+def along_theta(tally: Tally, drawn: bool) -> pd.DataFrame:
+    """Length and accuracy in bins of the true θ, if drawn, or else of the full form's."""
+    sums = pd.DataFrame(tally.along, columns=SUMS)
+    table = pd.DataFrame({"theta": BIN_CENTRES, "n": sums.n.astype(int), "mean_items": sums["items"] / sums.n})
+    return table.join(_accuracy(sums, drawn))[sums.n > 0].reset_index(drop=True)
+
+
+def _mean_length(counts: Ints) -> float | None:
+    return float(counts @ np.arange(len(counts)) / counts.sum()) if counts.sum() else None
+
+
+def _classification(tally: Tally) -> dict[str, Any]:
+    counts = tally.classes.sum(axis=2)
+    (cleared, false_alarms), (missed, caught) = counts[1:, 1:].tolist()
+    above, below = missed + caught, cleared + false_alarms
+    n = above + below
+    chance = (above * (caught + false_alarms) + below * (cleared + missed)) / max(n * n, 1)
+    return {
+        "n_compared": n,
+        "full_above": int(counts[ABOVE + 1].sum()),
+        "above": int(counts[:, ABOVE + 1].sum()),
+        "missed": missed,
+        "false_alarms": false_alarms,
+        "undecided": int(tally.classes[:, 1:, 0].sum()),
+        "unclassified": int(counts[:, NO_CLASS + 1].sum()),
+        "unclassified_above": int(counts[ABOVE + 1, NO_CLASS + 1]),
+        "reference_open": int(counts[NO_CLASS + 1].sum()),
+        **rate("missed_share", missed, n),
+        **rate("false_alarm_share", false_alarms, n),
+        **rate("sensitivity", caught, above),
+        **rate("specificity", cleared, below),
+        "kappa": ((caught + cleared) / n - chance) / (1 - chance) if n and chance < 1 else None,
+        "mean_items_above": _mean_length(tally.lengths[ABOVE + 1]),
+        "mean_items_below": _mean_length(tally.lengths[BELOW + 1]),
+    }
+
+
+def summarise(tally: Tally, plan: Plan, n: int, drawn: bool) -> dict[str, Any]:
+    lengths = tally.lengths.sum(axis=0)
+    tested, mean = int(lengths.sum()), _mean_length(lengths)
+    squares = float(lengths @ (np.arange(len(lengths)) - (mean or 0)) ** 2)
+    sums = pd.DataFrame([tally.along.sum(axis=0)], columns=SUMS)
+    total = sums.iloc[0]
+    spread = (total.pairs * total.xx - total.x**2) * (total.pairs * total.yy - total.y**2)
+    summary = {
+        "n": n,
+        "n_tested": tested,
+        "mean_items": mean,
+        "sd_items": (squares / (tested - 1)) ** 0.5 if tested > 1 else None,
+        "longest": int(np.flatnonzero(lengths).max(initial=0)),
+        "stopped_by": {REASONS[r]: int(count) for r, count in enumerate(tally.reasons) if count},
+        "n_unscored": tested - int(total.pairs),
+        "correlation": float((total.pairs * total.xy - total.x * total.y) / spread**0.5) if spread > 1e-12 else None,
+    }
+    summary |= {key: None if np.isnan(value) else float(value) for key, value in _accuracy(sums, drawn).iloc[0].items()}
+    if plan.cut is not None:
+        summary |= {"cut": plan.cut, "cut_sum": plan.protocol.cut_sum} | _classification(tally)
+    if plan.flag_levels:
+        names = ("flagged", "flagged_below", "critical_unanswered", "critical_not_asked")
+        summary |= dict(zip(names, tally.flags.tolist(), strict=True))
+    return summary
+
+
+def cut_text(cut: float, cut_sum: int | None) -> str:
+    return f"θ > {cut:g}" if cut_sum is None else f"a sum of {cut_sum} or more (matching θ = {cut:.2f})"
+
+
+def in_words(s: dict[str, Any], items: int) -> list[tuple[str, str]]:
+    """The summary as the labelled lines that the terminal and the report both show."""
+    empty = s["n"] - s["n_tested"]
+    lines = [
+        (
+            "Respondents",
+            f"{s['n']:,}" + (f", of whom {empty:,} gave no answers and have no result" if empty else ""),
+        )
+    ]
+    if s["mean_items"] is None:
+        return lines
+    lines += [
+        (
+            "Items asked",
+            f"{s['mean_items']:.2f} of {items} on average (SD {s['sd_items'] or 0:.2f}, longest {s['longest']})",
+        ),
+        (
+            "Stopped by",
+            ", ".join(f"{reason} {count / s['n_tested']:.1%}" for reason, count in s["stopped_by"].items()),
+        ),
+    ]
+    if s["correlation"] is not None:
+        text = f"correlation {s['correlation']:.3f}, bias {s['bias']:+.3f}, RMSE {s['rmse']:.3f}"
+        lines.append(
+            (
+                "θ against full form",
+                text + (f" ({s['n_unscored']:,} without a finite θ left out)" if s["n_unscored"] else ""),
+            )
+        )
+    if "cut" in s:
+        lines += [
+            (
+                "Cut-off",
+                f"{cut_text(s['cut'], s['cut_sum'])}; above it: {s['above']:,}, on the full form {s['full_above']:,}",
+            ),
+            ("Missed", f"{s['missed']:,}, or {percent(s, 'missed_share')} of everyone"),
+            ("False alarms", f"{s['false_alarms']:,}, or {percent(s, 'false_alarm_share')} of everyone"),
+            ("Sensitivity", percent(s, "sensitivity")),
+            ("Specificity", percent(s, "specificity")),
+            ("Kappa", "not defined" if s["kappa"] is None else f"{s['kappa']:.3f}"),
+            ("Undecided", f"{s['undecided']:,}, whose class was forced from θ"),
+        ]
+        if s["unclassified"]:
+            text = f"{s['unclassified']:,} with too few answers, {s['unclassified_above']:,} of them above on the full form"
+            lines.append(("No class", text))
+        if s["reference_open"]:
+            lines.append(("Counted apart", f"{s['reference_open']:,} whose gaps leave the full form's class open"))
+    if "flagged" in s:
+        parts = [
+            f"{s['flagged']:,} flagged" + (f", {s['flagged_below']:,} of them below the cut-off" if "cut" in s else ""),
+            f"{s['critical_unanswered']:,} left one unanswered" if s["critical_unanswered"] else "",
+            f"{s['critical_not_asked']:,} would have endorsed one but were not asked"
+            if s["critical_not_asked"]
+            else "",
+        ]
+        lines.append(("Critical items", "; ".join(filter(None, parts))))
+    return lines

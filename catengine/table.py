@@ -1,0 +1,124 @@
+"""A user's table, with what is needed to point at one of its cells."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from catengine.arrays import Floats, Ints
+from catengine.cells import as_text, is_missing, number
+from catengine.errors import InputError, suggest
+from catengine.schema import name_key
+
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pd.DataFrame  # a file's is indexed by its row numbers as a spreadsheet shows them
+    source: str = "The table"
+    from_file: bool = False
+    separator: str = ""
+
+    @classmethod
+    def of(cls, data: "Table | pd.DataFrame") -> "Table":
+        if not isinstance(data, Table | pd.DataFrame):
+            raise InputError("Give the data as a pandas DataFrame, or as read_table(path).")
+        return data if isinstance(data, Table) else cls(data)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [str(name).strip() for name in self.frame.columns]
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            positions.setdefault(name_key(name), []).append(position)
+        return positions
+
+    def has(self, name: str) -> bool:
+        return name_key(name) in self._positions
+
+    def position(self, name: str) -> int:
+        """The place of a column, named in any letter case."""
+        found = self._positions.get(name_key(name))
+        if found is None:
+            raise InputError(f"{self.source} has no column '{name}'. {suggest(name, filter(None, self.names))}")
+        if len(found) > 1:
+            raise InputError(
+                f"{self.source} has the column '{name}' more than once (columns {found[0] + 1} and "
+                f"{found[1] + 1}). Rename or remove the duplicate."
+            )
+        return found[0]
+
+    def matching(self, patterns: Iterable[str]) -> list[str]:
+        """The columns that match names or patterns such as 'R*', pattern by pattern."""
+        found: list[str] = []
+        for pattern in patterns:
+            # Letter case is set aside only if it must be, so that 'R*' does not take in 'race'.
+            names = (
+                [name for name in self.names if name_key(name) == name_key(pattern)]
+                or [name for name in self.names if fnmatchcase(name, pattern)]
+                or [name for name in self.names if fnmatchcase(name_key(name), name_key(pattern))]
+            )
+            found += names or [self.names[self.position(pattern)]]
+        return list(dict.fromkeys(found))
+
+    def where(self, row: int, column: str) -> str:
+        return f"{self.source}, row {self.frame.index[row] if self.from_file else row + 1}, column {column}"
+
+    def distinct(self, name: str) -> tuple[Ints, list[str]]:
+        """A column's different cells as text, and which of them each row holds. The last is the empty cell."""
+        which, values = pd.factorize(self.frame.iloc[:, self.position(name)])
+        return which, [*(as_text(value) for value in values.tolist()), ""]
+
+    def groups(self, name: str) -> tuple[Ints, list[str]]:
+        """A column as sorted categories, and each row's category; −1 where it is missing."""
+        which, cells = self.distinct(name)
+
+        def key(cell: str) -> tuple[float, str]:
+            value = number(cell)
+            return (np.inf, name_key(cell)) if value is None else (value, "")
+
+        spelling: dict[tuple[float, str], str] = {}
+        for cell in cells:
+            if not is_missing(cell):
+                spelling.setdefault(key(cell), cell if key(cell)[1] else as_text(key(cell)[0]))
+        order = {kind: index for index, kind in enumerate(sorted(spelling))}
+        return np.array([order.get(key(cell), -1) for cell in cells])[which], [spelling[kind] for kind in order]
+
+    def numbers(self, name: str) -> Floats:
+        """A column of numbers, NaN where it is missing."""
+        column = self.frame.iloc[:, self.position(name)]
+        if pd.api.types.is_numeric_dtype(column):
+            values: Floats = column.to_numpy(dtype=float, na_value=np.nan)
+        else:
+            values = self._parsed(name)
+        if np.isinf(values).any():
+            raise InputError(
+                f"{self.where(int(np.isinf(values).argmax()), name)}: not a finite number. Empty the cell."
+            )
+        return values
+
+    def _parsed(self, name: str) -> Floats:
+        which, cells = self.distinct(name)
+
+        def refuse(cell: str, why: str) -> InputError:
+            return InputError(f"{self.where(int(np.argmax(which == cells.index(cell))), name)}: '{cell}' {why}")
+
+        values = [np.nan if is_missing(cell) else number(cell) for cell in cells]
+        if None in values:
+            raise refuse(cells[values.index(None)], "is not a number. Correct it, or empty the cell.")
+        commas = [cell for cell in cells if "," in cell]
+        points = any("." in cell and not is_missing(cell) for cell in cells)
+        if commas and (points or (self.separator != ";" and all(map(_THOUSANDS.fullmatch, commas)))):
+            raise refuse(commas[0], "could have a decimal comma or a thousands separator. Write decimal points only.")
+        return np.array(values, dtype=float)[which]
