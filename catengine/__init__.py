@@ -9,9 +9,16 @@ from typing import TYPE_CHECKING
 from catengine.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from catengine.api import calibrate as calibrate
     from catengine.bank import Bank as Bank
     from catengine.bank import Item as Item
+    from catengine.calibration.assumptions import check_assumptions as check_assumptions
+    from catengine.calibration.describe import describe as describe
+    from catengine.calibration.dif import find_dif as find_dif
+    from catengine.calibration.fitting import fit as fit
+    from catengine.calibration.itemfit import sum_score_table as sum_score_table
     from catengine.cat.session import Session as Session
+    from catengine.designer.designing import design as design
     from catengine.errors import InputError as InputError
     from catengine.files.banks import load_bank as load_bank
     from catengine.files.banks import save_bank as save_bank
@@ -30,6 +37,12 @@ _HOMES = {
     "Protocol": "protocol",
     "Reading": "responses.reading",
     "Session": "cat.session",
+    "calibrate": "api",
+    "check_assumptions": "calibration.assumptions",
+    "describe": "calibration.describe",
+    "design": "designer.designing",
+    "find_dif": "calibration.dif",
+    "fit": "calibration.fitting",
     "load_bank": "files.banks",
     "load_protocol": "files.protocols",
     "read_table": "files.tables",
@@ -37,6 +50,7 @@ _HOMES = {
     "save_protocol": "files.protocols",
     "score": "simulation.scoring",
     "simulate": "simulation.simulator",
+    "sum_score_table": "calibration.itemfit",
 }
 __all__ = list(_HOMES)
 

@@ -8,7 +8,7 @@ from pydantic import Field, StrictInt, model_validator
 from catengine.schema import Frozen
 
 Theta = Annotated[float, Field(ge=-20, le=20)]
-Side = Literal["above", "below"]
+Leaf = Literal["above", "below", "rules"]  # "rules" hands over to the protocol's selector and stopping rules
 
 
 class Selection(Frozen):
@@ -91,7 +91,7 @@ CLASSIFYING = ("curtail", "interval", "posterior", "sprt", "glr")
 
 class Node(Frozen):
     item: str
-    next: tuple[StrictInt | Side, ...]  # for each answer code: a later node's number (from 1), or the class
+    next: tuple[StrictInt | Leaf, ...]  # for each answer code: a later node's number (from 1), or a leaf
 
 
 class Tree(Frozen):
@@ -104,8 +104,12 @@ class Tree(Frozen):
     def _leads_on(self) -> Self:
         for number, node in enumerate(self.nodes, 1):
             if any(isinstance(to, int) and not number < to <= len(self.nodes) for to in node.next):
-                raise ValueError(f"tree node {number} must lead to a later node, 'above' or 'below'")
+                raise ValueError(f"tree node {number} must lead to a later node, 'above', 'below' or 'rules'")
         return self
+
+    @property
+    def hands_over(self) -> bool:
+        return any("rules" in node.next for node in self.nodes)
 
     @property
     def depth(self) -> int:

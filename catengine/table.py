@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from catengine.arrays import Floats, Ints
+from catengine.arrays import Floats, Ints, Levels
 from catengine.cells import as_text, is_missing, number
-from catengine.errors import InputError, suggest
+from catengine.errors import InputError, listed, suggest
 from catengine.schema import name_key
 
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -94,6 +94,35 @@ class Table:
                 spelling.setdefault(key(cell), cell if key(cell)[1] else as_text(key(cell)[0]))
         order = {kind: index for index, kind in enumerate(sorted(spelling))}
         return np.array([order.get(key(cell), -1) for cell in cells])[which], [spelling[kind] for kind in order]
+
+    def binary(self, name: str, positive: object = None) -> tuple[Levels, str]:
+        """An outcome as 1 for a case, 0 for the others and −1 where it is missing, and the value that marks a case."""
+        which, values = self.groups(name)
+        if len(values) != 2:
+            count = "only one value" if len(values) == 1 else f"{len(values)} values"
+            raise InputError(
+                f"{self.source}: the outcome {name} has {count} ({listed(values)}), and needs exactly two. "
+                + (
+                    "Recode it as case or not, and empty the cells that mean 'unknown'."
+                    if len(values) > 2
+                    else "Check the column."
+                )
+            )
+        keys = [name_key(value) for value in values]
+        if positive is None and keys not in (["0", "1"], ["false", "true"], ["no", "yes"]):
+            raise InputError(
+                f"{self.source}: the outcome {name} is {' or '.join(values)}. Say which marks a case with --positive."
+            )
+        wanted = (
+            keys[1]
+            if positive is None
+            else name_key(as_text(number(str(positive)) if number(str(positive)) is not None else positive))
+        )
+        if wanted not in keys:
+            raise InputError(
+                f"{self.source}: the outcome {name} is {' or '.join(values)}, never '{positive}'. Correct --positive."
+            )
+        return np.where(which < 0, -1, which == keys.index(wanted)).astype(np.int8), values[keys.index(wanted)]
 
     def numbers(self, name: str) -> Floats:
         """A column of numbers, NaN where it is missing."""

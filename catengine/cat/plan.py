@@ -12,10 +12,9 @@ import numpy as np
 from catengine.arrays import Floats, Ints
 from catengine.bank import Bank
 from catengine.cat.state import (
-    ABOVE,
-    BELOW,
     BLOCKS,
     ESTIMATORS,
+    LEAVES,
     SELECTORS,
     Kernel,
     Ratio,
@@ -67,6 +66,10 @@ class Plan:
         tables = tabulate(self.bank.items, protocol.prior.mean, protocol.prior.sd, refine)
         stopping = self._stopping(rules, tables, cut_levels, tree)
         self.kernel = Kernel(tables, ESTIMATORS[protocol.estimator], self._selecting(tables, areas), stopping)
+
+    def flagging_codes(self) -> dict[int, list[int]]:
+        """For each critical item's position, the answer codes that raise its flag."""
+        return {j: list(self.bank.items[j].codes_by_level[level:]) for j, level in self.flag_levels.items()}
 
     def _names(self, indices: list[int]) -> str:
         return listed(self.bank.items[j].id for j in indices)
@@ -133,12 +136,11 @@ class Plan:
             )
         asked = pooled.indices(node.item for node in tree.nodes)
         following = np.zeros((len(asked), max(len(item.codes) for item in pooled.items)), np.int64)
-        leaves = {"below": -1 - BELOW, "above": -1 - ABOVE}
         for n, (node, j) in enumerate(zip(tree.nodes, asked, strict=True)):
             item = pooled.items[j]
             if len(node.next) != len(item.codes):
                 raise InputError(f"Tree node {n + 1} needs a branch for each of {item.id}'s {len(item.codes)} answers.")
-            branches = [to - 1 if isinstance(to, int) else leaves[to] for to in node.next]
+            branches = [to - 1 if isinstance(to, int) else LEAVES[to] for to in node.next]
             following[n, : len(branches)] = branches[::-1] if item.reverse else branches
         return np.array(asked), following
 

@@ -15,6 +15,7 @@ SKIPPED = -1
 
 NO_CLASS, BELOW, ABOVE = -1, 0, 1
 SIDES = {NO_CLASS: None, BELOW: "below", ABOVE: "above"}
+LEAVES = {"below": -1, "above": -2, "rules": -3}  # how a lowered tree's branches end
 TIE = 1e-9  # values this close count as equal, so that rounding never decides
 
 EAP, MAP, MLE, WLE = range(4)
@@ -78,7 +79,7 @@ class Stopping(NamedTuple):
     has_test: bool  # whether any rule of the protocol can decide a class
     above: Floats  # [node] weights that integrate the posterior above the cut-off
     tree_item: Ints  # [node]
-    tree_next: Ints  # [node, level] a node, or −1 − class
+    tree_next: Ints  # [node, level] a node, or one of LEAVES
 
 
 class Kernel(NamedTuple):

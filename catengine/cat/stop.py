@@ -30,7 +30,7 @@ def side_of(theta: float, cut: float) -> int:
 
 @kernel
 def follow_tree(stop: Stopping, answers: Levels) -> tuple[int, int]:
-    """The item that the tree asks next, or its class. Neither, without a tree or after a skip on its path."""
+    """The item that the tree asks next, or its class. Neither, without a tree or once the rules have taken over."""
     if stop.tree_item.size == 0:
         return -1, NO_CLASS
     node = 0
@@ -39,7 +39,7 @@ def follow_tree(stop: Stopping, answers: Levels) -> tuple[int, int]:
         if answers[j] < 0:
             return (j if answers[j] == UNASKED else -1), NO_CLASS
         node = stop.tree_next[node, answers[j]]
-    return -1, -1 - node
+    return -1, BELOW if node == -1 else ABOVE if node == -2 else NO_CLASS
 
 
 @kernel

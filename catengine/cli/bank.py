@@ -39,7 +39,7 @@ def bank(
             sep="\n",
         )
         return
-    loaded = steps.open_bank(name, model, scaling)
+    loaded = load_bank(name, model=model, scaling=scaling)
     if export is not None:
         text = bank_csv(loaded) if export == "catengine" else exported_csv(loaded, export)
         if out is None:

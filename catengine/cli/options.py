@@ -43,7 +43,3 @@ Always = Annotated[
     str,
     Option(metavar="ITEM,…", help="Also ask these first, and flag endorsements; 'none' drops the critical items."),
 ]
-
-
-def split(text: str) -> tuple[str, ...]:
-    return tuple(part.strip() for part in text.split(",") if part.strip())

@@ -2,6 +2,7 @@
 
 from catengine.cli import options as o
 from catengine.cli import steps
+from catengine.files.banks import load_bank
 from catengine.files.output import as_csv, as_json
 from catengine.files.protocols import DEFAULT_PROTOCOL, load_protocol
 from catengine.provenance import provenance
@@ -36,11 +37,11 @@ def score(
 
     steps.check_out(out)
     loaded, rules = (
-        steps.open_bank(bank, model, scaling, wording),
+        load_bank(bank, model=model, scaling=scaling),
         load_protocol(protocol).override(estimator=estimator),
     )
     coded = code_responses(
-        loaded, read_table(responses, loaded.ids), steps.reading(ids, first_code, missing, items, pairs)
+        loaded, read_table(responses, loaded.ids), steps.reading(ids, first_code, missing, items, pairs, wording)
     )
     scores = scoring.score(loaded, coded, rules, group=group, threads=threads)
     scored = int(scores.theta.notna().sum())

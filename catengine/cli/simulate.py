@@ -6,10 +6,12 @@ from typer import Option
 
 from catengine.cli import options as o
 from catengine.cli import steps
+from catengine.files.banks import load_bank
 from catengine.files.output import Content, as_csv, as_json
 from catengine.files.protocols import DEFAULT_PROTOCOL, load_protocol
 from catengine.lines import aligned
 from catengine.protocol import Normal
+from catengine.schema import names_of
 
 Selector = Literal["mfi", "mfi-cut", "mpwi", "mepv", "klp", "random", "fixed"]
 
@@ -59,7 +61,7 @@ def simulate(
     from catengine.simulation.simulator import Simulator
 
     steps.check_out(out, figures)
-    loaded = steps.open_bank(bank, model, scaling, wording)
+    loaded = load_bank(bank, model=model, scaling=scaling)
     rules = load_protocol(protocol).override(
         estimator=estimator,
         select=select,
@@ -72,7 +74,7 @@ def simulate(
         cut_sum=cut_sum,
         confidence=confidence,
         curtail=curtail,
-        always=o.split(always),
+        always=names_of(always),
     )
     given = {key: value for key, value in (("mean", mean), ("sd", sd)) if value is not None}
     simulator = Simulator(
@@ -83,7 +85,7 @@ def simulate(
         seed=seed,
         population=Normal.checked(given, "The population") if given else None,
         group=group,
-        reading=steps.reading(ids, first_code, missing, items, pairs),
+        reading=steps.reading(ids, first_code, missing, items, pairs, wording),
     )
     steps.say([steps.describe(loaded), *simulator.notes, f"Protocol: {rules.describe()}."], simulator.warnings)
     with steps.progress() as show:

@@ -8,32 +8,37 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from catengine.bank import Bank
-from catengine.cli.options import split
 from catengine.errors import InputError
-from catengine.files.banks import load_bank
 from catengine.files.output import Content, write_files
+from catengine.files.wordings import load_wording
 from catengine.responses.reading import Reading
+from catengine.schema import names_of
 from catengine.threads import Progress
 
 if TYPE_CHECKING:
     from catengine.report.page import Page
 
 
-def open_bank(name: str, model: str | None, scaling: float | None, wording: Path | None = None) -> Bank:
-    bank = load_bank(name, model=model, scaling=scaling)
-    return bank
-
-
 def describe(bank: Bank) -> str:
     return f"Bank {bank.name}: {len(bank)} items; {bank.read_as}."
 
 
-def reading(ids: str, first_code: int | None, missing: str, items: str = "", pairs: str = "") -> Reading:
-    rename = [pair.rpartition("=") for pair in split(pairs)]
+def reading(
+    ids: str, first_code: int | None, missing: str, items: str = "", pairs: str = "", wording: Path | None = None
+) -> Reading:
+    rename = [pair.rpartition("=") for pair in names_of(pairs)]
     if not all(column and item for column, _, item in rename):
         raise InputError("Write --map as COLUMN=ITEM pairs, as in --map DPQ010=phq1,DPQ020=phq2.")
     names = {column.strip(): item.strip() for column, _, item in rename}
-    return Reading(id=split(ids), first_code=first_code, missing=split(missing), items=split(items), rename=names)
+    labels = load_wording(wording).labels if wording else {}
+    return Reading(
+        labels=labels,
+        id=names_of(ids),
+        first_code=first_code,
+        missing=names_of(missing),
+        items=names_of(items),
+        rename=names,
+    )
 
 
 def say(lines: Iterable[str], warnings: Iterable[str] = ()) -> None:

@@ -23,7 +23,7 @@ def finest_step(items: Parameters, sd: float) -> float:
     probes = np.concatenate([probes, (probes[1:] + probes[:-1]) / 2])
     curvature = curves(items, probes, probabilities=False).curvature.max()
     # A GPCM item's poles lie closer to the real line the more categories it has.
-    steepest = (items.a * np.where(items.gpcm, items.size - 1, 1)).max()
+    steepest = (np.abs(items.a) * np.where(items.gpcm, items.size - 1, 1)).max()
     return float(min(1 / math.sqrt(curvature + sd**-2), 1 / steepest, 0.7 * sd))
 
 

@@ -9,9 +9,9 @@ from catengine.bank import Item
 from catengine.irt.tables import level_probabilities
 
 
-def sum_distribution(probabilities: Sequence[Floats]) -> Floats:
+def sum_distribution(probabilities: Sequence[Floats], start: Floats | None = None) -> Floats:
     """P(sum | θ) as [sum, θ], from each item's [level, θ], by the Lord–Wingersky recursion."""
-    total = np.ones((1, probabilities[0].shape[1]))
+    total = np.ones((1, probabilities[0].shape[1])) if start is None else start
     for item in probabilities:
         grown = np.zeros((len(total) + len(item) - 1, total.shape[1]))
         for level, p in enumerate(item):

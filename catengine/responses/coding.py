@@ -148,8 +148,13 @@ def code_responses(bank: Bank, data: Table | pd.DataFrame | Responses, reading: 
     """Read a table's answers as levels of the bank's items."""
     if isinstance(data, Responses):
         return data
-    sheet, notes = Sheet(data, reading), list[str]()
-    columns = {j: sheet.column(name, bank.items[j]) for j, name in _item_columns(bank, sheet, notes).items()}
+    return code_sheet(bank, Sheet(data, reading))
+
+
+def code_sheet(bank: Bank, sheet: Sheet) -> Responses:
+    notes: list[str] = []
+    names = _item_columns(bank, sheet, notes)
+    columns = {j: sheet.column(name, bank.items[j].id, bank.items[j].options) for j, name in names.items()}
     first_code = _first_code(bank, sheet, [(bank.items[j], column) for j, column in columns.items()])
     bank = bank.coded_from(first_code or 0)
     levels = np.full((len(bank), len(sheet.table)), GAP, np.int8)

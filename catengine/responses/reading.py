@@ -8,4 +8,5 @@ class Reading(Frozen):
     first_code: int | None = None  # the file's lowest answer code
     missing: tuple[int | str, ...] = ()  # codes or words that mean "no answer"
     items: tuple[str, ...] = ()  # names or patterns of the item columns
+    labels: dict[str, tuple[str, ...]] = {}  # item id → its answer labels, in the order of its codes
     rename: dict[str, str] = {}  # column → item id

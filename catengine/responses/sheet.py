@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from catengine.arrays import Ints
-from catengine.bank import Item
 from catengine.cells import MISSING, number
 from catengine.errors import InputError
 from catengine.responses.layouts import (
@@ -54,15 +53,17 @@ class Sheet:
         self.others = other_columns(self.table, self.id_columns)
         declared = [str(code) for code in self.reading.missing]
         self._declared = {name_key(text) for text in declared} | {number(text) for text in declared} - {None}
+        self._labels = {name_key(item): labels for item, labels in self.reading.labels.items()}
         self._blank = MISSING | set(REDCAP_MISSING if self.layout == "REDCap" else ())
 
     def where(self, column: Column, cell: int) -> str:
         row = column.row_of(cell)
         return self.table.where(row, column.name) + (f" (id {self.ids[row]})" if self.id_columns else "")
 
-    def column(self, name: str, item: Item | None = None) -> Column:
+    def column(self, name: str, item: str, options: tuple[str, ...] = ()) -> Column:
         which, cells = self.table.distinct(name)
-        labels = {name_key(label): place for place, label in enumerate(item.options if item else ())}
+        worded = self._labels.get(name_key(item), ())
+        labels = {name_key(label): place for known in (options, worded) for place, label in enumerate(known)}
         column = Column(name, which, len(cells), {}, {})
         for index, cell in enumerate(cells):
             key = name_key(cell)

@@ -69,7 +69,7 @@ def tree_plot(plan: Plan, most_leaves: int = _MOST_LEAVES) -> Figure:
         return merged
 
     nodes, depth = unfold(plan, depth=1), 1
-    while depth < 8:
+    while depth < most_leaves // 4:
         deeper = unfold(plan, depth=depth + 1)
         leaves = [1] * len(deeper)
         for index, node in reversed(list(enumerate(deeper))):

@@ -1,0 +1,1 @@
+"""Calibrate a bank by the five steps of the PROMIS analysis plan."""

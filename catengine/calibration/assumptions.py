@@ -1,0 +1,56 @@
+"""Step 2: one dimension, local independence and monotonicity."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from catengine.arrays import Floats
+from catengine.calibration.answers import Answers, read_answers, used_categories
+from catengine.calibration.cfa import one_factor
+from catengine.calibration.mokken import monotonicity, scalability
+from catengine.calibration.pairs import Pairs, covariances
+from catengine.calibration.polychoric import polychorics
+from catengine.table import Table
+
+
+@dataclass(frozen=True, repr=False)
+class Assumptions:
+    items: pd.DataFrame  # H, loading and violations of monotonicity
+    polychoric: pd.DataFrame
+    eigenvalues: Floats  # of the polychoric correlations, largest first
+    pearson_eigenvalues: Floats
+    cfa: dict[str, float]
+    residuals: pd.DataFrame  # each pair's residual correlation, largest in size first
+    mokken_h: float
+    rest_curves: pd.DataFrame
+    basis: str
+
+    def __repr__(self) -> str:
+        first, second = self.eigenvalues[:2]
+        return f"<Assumptions: eigenvalues {first:.2f} and {second:.2f}, H = {self.mokken_h:.3f}; {self.basis}>"
+
+
+def check_assumptions(data: pd.DataFrame | Table | Answers, **options: Any) -> Assumptions:
+    """Step 2. `options` are those of `read_answers`."""
+    pairs = Pairs.of(read_answers(data, **options))
+    pairs.check()
+    categories, names = used_categories(pairs.levels), np.array(pairs.ids, dtype=object)
+    found = polychorics(categories)
+    factor = one_factor(categories, found)
+    scale_h, item_h = scalability(pairs.tables)
+    violations, curves = monotonicity(pairs)
+    residual = factor.residuals[found.first, found.second]
+    residuals = pd.DataFrame({"first": names[found.first], "second": names[found.second], "residual": residual})
+    return Assumptions(
+        items=pd.DataFrame({"item": pairs.ids, "mokken_h": item_h, "loading": factor.loadings}).merge(violations),
+        polychoric=pd.DataFrame(found.matrix, pd.Index(pairs.ids, name="item"), pairs.ids),
+        eigenvalues=np.linalg.eigvalsh(found.matrix)[::-1].astype(float),
+        pearson_eigenvalues=np.linalg.eigvalsh(covariances(pairs.tables)[1])[::-1].astype(float),
+        cfa=factor.indices,
+        residuals=residuals.sort_values("residual", key=abs, ascending=False, ignore_index=True),
+        mokken_h=scale_h,
+        rest_curves=curves,
+        basis=pairs.basis,
+    )

@@ -1,0 +1,213 @@
+"""Step 3: fit the model, and turn its estimates into a bank."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import ThreadpoolController
+
+from catengine.arrays import Floats, Levels
+from catengine.bank import About, Bank, Item, Model
+from catengine.calibration.answers import Answers, Question, read_answers, used_categories
+from catengine.calibration.em import EM, MAX_CYCLES, STEEPEST
+from catengine.calibration.pairs import cross_tables
+from catengine.errors import InputError, listed
+from catengine.table import Table
+from catengine.threads import Progress, silent
+from catengine.version import __version__
+
+LatentShape = Literal["normal", "estimated"]
+_BLAS = ThreadpoolController()
+
+
+@dataclass(frozen=True, repr=False)
+class Fit:
+    bank: Bank
+    answers: Answers
+    log_likelihood: float
+    n: int  # rows with any answer
+    n_parameters: int
+    converged: bool
+    cycles: int
+    population: tuple[float, float]  # the mean and SD of θ
+    latent: LatentShape
+    nodes: Floats
+    weights: Floats  # the distribution of θ on the nodes
+    theta: Floats  # each row's EAP under that distribution
+    warnings: list[str]
+
+    def __repr__(self) -> str:
+        state = "converged" if self.converged else "NOT converged"
+        return f"<Fit of {len(self.bank)} items to {self.n:,} rows: log-likelihood {self.log_likelihood:.2f}, {state}>"
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.n_parameters - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.n) * self.n_parameters - 2 * self.log_likelihood
+
+    @cached_property
+    def levels(self) -> Levels:
+        """The answers as levels of the bank, which may have reversed an item."""
+        levels = self.answers.levels.copy()
+        for j, (item, question) in enumerate(zip(self.bank.items, self.answers.questions, strict=True)):
+            if item.reverse != question.reverse:
+                levels[:, j] = np.where(levels[:, j] < 0, -1, len(item.codes) - 1 - levels[:, j])
+        return levels
+
+
+def categories_of(items: list[Item] | tuple[Item, ...], levels: Levels) -> Levels:
+    columns = [np.array([*item.categories, -1], np.int8)[levels[:, j]] for j, item in enumerate(items)]
+    return np.column_stack(columns) if columns else levels
+
+
+def _item(question: Question, used: list[int], x: Floats, covariance: Floats | None, model: Model) -> Item:
+    """One item from its slope and intercepts. A negative slope is the same model with the answers reversed."""
+    a, b = float(x[0]), -x[1 : len(used)] / x[0]
+    errors: list[float] = []
+    if covariance is not None:  # the delta method for b = −d / a
+        steps = np.arange(1, len(used))
+        variances = (covariance[steps, steps] + 2 * b * covariance[0, steps] + b * b * covariance[0, 0]) / a**2
+        errors = np.sqrt([covariance[0, 0], *(variances if a > 0 else variances[::-1])]).tolist()
+    codes = question.codes[::-1] if question.reverse else question.codes
+    nearest = {
+        level: max((u for u in used if u < level), default=used[0]) for level in range(len(codes)) if level not in used
+    }
+    fields = {
+        "id": question.id,
+        "a": round(abs(a), 6),
+        "b": (b if a > 0 else b[::-1]).round(6).tolist(),
+        "se": [round(error, 6) for error in errors],
+        "model": model,
+        "first_code": question.codes[0],
+        "reverse": question.reverse != (a < 0),
+        "merged": sorted((codes[level], codes[to]) for level, to in nearest.items()),
+    }
+    try:
+        return Item.checked(fields, question.id)
+    except InputError:
+        raise InputError(
+            f"Item {question.id} cannot be fitted: its slope came out as {a:.3g} and its thresholds as "
+            f"{listed(f'{value:.3g}' for value in b)}. It is unrelated to the other items, or has too few answers. "
+            "Leave it out with --items."
+        ) from None
+
+
+def _check_linked(answers: Answers) -> None:
+    """Items that no chain of respondents connects have no common metric."""
+    if (answers.levels >= 0).all(axis=1).any():
+        return
+    together = cross_tables(np.minimum(answers.levels, 0))[:, :, 0, 0] > 0
+    reached = np.array([question.anchor is not None for question in answers.questions])
+    reached[0] |= not reached.any()
+    for _ in answers.ids:
+        reached |= together[reached].any(axis=0)
+    if not reached.all():
+        apart = [name for name, linked in zip(answers.ids, reached, strict=True) if not linked]
+        raise InputError(
+            f"Nobody answered any of {listed(apart)} together with the other items, so they share no metric. "
+            "Calibrate them apart with --items, or collect answers that link them."
+        )
+
+
+def _warnings(em: EM, items: list[Item], questions: list[Question], has_errors: bool) -> tuple[list[str], bool]:
+    """What the user must know about these estimates, and whether they converged."""
+    found = []
+    steep = [item.id for item in items if item.a > 0.8 * STEEPEST]
+    if steep:
+        found.append(
+            f"The fit did not converge: the slopes of {listed(steep)} grow without bound (held at {STEEPEST:g} or "
+            "less). Such an item nearly repeats another, or has too few answers. Leave it out with --items."
+        )
+    elif not em.converged:
+        found.append(
+            f"The fit did not converge in {MAX_CYCLES} cycles; item {items[int(em.change.argmax())].id} still moved "
+            "most. The bank holds the last estimates. Leave that item out, or collect more answers."
+        )
+    elif not has_errors:
+        found.append(
+            "The fit did not reach a proper maximum, so it has no standard errors: these answers do not pin the "
+            f"parameters down (the flattest item is {min(items, key=lambda item: item.a).id}). Collect more answers."
+        )
+    converged = not found
+    flipped = [item.id for item, question in zip(items, questions, strict=True) if item.reverse != question.reverse]
+    if flipped:
+        found.append(
+            f"{listed(flipped, 30)}: scored against the other items, so the bank marks them as reversed. If they are "
+            f"worded the other way, give --reverse {','.join(flipped)} so that steps 1 and 2 agree; if not, drop them."
+        )
+    vague = [item.id for item in items if item.se and item.se[0] > item.a / 2]
+    if vague:
+        found.append(
+            f"The slopes of {listed(vague)} are under twice their standard errors. Drop them, or collect more answers."
+        )
+    for item in items:
+        if item.merged:
+            merges = listed(f"{code} is scored as {to}" for code, to in item.merged)
+            found.append(f"Item {item.id} has answers that nobody chose: {merges} (see the bank's 'merged' column).")
+    return found, converged
+
+
+def fit(
+    data: pd.DataFrame | Table | Answers,
+    *,
+    model: Model = "grm",
+    latent: LatentShape = "normal",
+    progress: Progress = silent,
+    **options: Any,
+) -> Fit:
+    """Step 3: marginal maximum likelihood estimates with standard errors. `options` are those of `read_answers`."""
+    if model not in ("grm", "gpcm") or latent not in ("normal", "estimated"):
+        raise InputError("The model must be 'grm' or 'gpcm', and the latent distribution 'normal' or 'estimated'.")
+    answers = read_answers(data, **options)
+    _check_linked(answers)
+    known = {j: question.anchor for j, question in enumerate(answers.questions) if question.anchor}
+    new = [j for j in range(len(answers.ids)) if j not in known]
+    anchors, questions = list(known.values()), [answers.questions[j] for j in new]
+    categories = [used_categories(answers.levels[:, new]), categories_of(anchors, answers.levels[:, list(known)])]
+    with _BLAS.limit(limits=1):  # on matrices this small, BLAS threads only spin against ours
+        em = EM(np.hstack(categories), model == "gpcm", anchors, latent == "estimated").run(progress)
+        covariance = em.covariance()
+    fitted = [
+        _item(
+            answers.questions[j],
+            np.flatnonzero(answers.counts(j)).tolist(),
+            em.x[n],
+            None if covariance is None else covariance[n],
+            model,
+        )
+        for n, j in enumerate(new)
+    ]
+    warnings, converged = _warnings(em, fitted, questions, covariance is not None)
+    items = known | dict(zip(new, fitted, strict=True))
+    n, (mean, sd) = int((answers.levels >= 0).any(axis=1).sum()), em.population
+    metric = f"On the metric of {len(anchors)} anchor items" if anchors else f"With the {latent} distribution of θ"
+    about = About(
+        source=f"Fitted by catengine {__version__}: {model.upper()}, marginal maximum likelihood.",
+        population=f"{n:,} respondents, unweighted. {metric}, they have mean {round(mean, 2) + 0:g} and SD {sd:.2f}.",
+        notes=(*answers.warnings, *warnings),
+    )
+    bank = Bank(
+        items=tuple(items[j] for j in sorted(items)), about=about, read_as=f"{model.upper()}, logistic metric (D = 1)"
+    )
+    size = int(em.free.sum()) + em.latent.free_parameters
+    return Fit(
+        bank,
+        answers,
+        em.expected.log_likelihood,
+        n,
+        size,
+        converged,
+        em.cycles,
+        (mean, sd),
+        latent,
+        em.nodes,
+        em.weights,
+        em.theta,
+        warnings,
+    )

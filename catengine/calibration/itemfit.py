@@ -1,0 +1,137 @@
+"""How well each fitted item behaves: S-X², the separation of its answers, and the sum-score table."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from catengine.arrays import Floats
+from catengine.bank import Bank
+from catengine.calibration.fitting import Fit, categories_of
+from catengine.errors import InputError
+from catengine.intervals import Z95
+from catengine.irt.models import curves, parameters
+from catengine.irt.sums import sum_distribution
+from catengine.irt.tables import level_probabilities, tabulate
+
+_LEAST_EXPECTED = 1.0
+_LEAST_COMPLETE = 50
+
+
+def _each_left_out(items: list[Floats], others: Floats) -> Iterator[Floats]:
+    """The sum's distribution without each item in turn. Halving shares the work between them."""
+    if len(items) == 1:
+        yield others
+        return
+    left, right = items[: len(items) // 2], items[len(items) // 2 :]
+    yield from _each_left_out(left, sum_distribution(right, others))
+    yield from _each_left_out(right, sum_distribution(left, others))
+
+
+def _join(cells: list[Floats], index: int, into: int) -> None:
+    cells[into] = cells[into] + cells[index]
+    del cells[index]
+
+
+def _merged(table: Floats) -> Floats:
+    """Merge the sparse cells of [sum, category, (observed, expected)] in the way that mirt does; docs/methods.md lists the rules."""
+    width = table.shape[1]
+    # The extreme sums say nothing, and next to them some answers are impossible.
+    ends = [table[1:width].sum(axis=0), *table[width:-width], table[-width:-1].sum(axis=0)]
+    rows: list[Floats] = []
+    for row in ends if len(table) >= 2 * width else [table[1:-1].sum(axis=0)]:
+        if rows and rows[-1][:, 0].sum() < 2:  # nobody, or one person
+            rows[-1] = rows[-1] + row
+        else:
+            rows.append(row)
+    if len(rows) > 1 and rows[-1][:, 0].sum() < 2:
+        _join(rows, len(rows) - 1, len(rows) - 2)
+
+    for index, row in enumerate(rows):
+        cells = list(row)
+        while len(cells) > 2 and min(cell[1] for cell in cells) < _LEAST_EXPECTED:
+            expected = [np.inf, *(cell[1] for cell in cells), np.inf]
+            least = int(np.argmin(expected))
+            _join(cells, least - 1, least - 2 if expected[least - 1] <= expected[least + 1] else least)
+        rows[index] = np.pad(cells, ((0, width - len(cells)), (0, 0)))
+
+    columns = list(np.swapaxes(rows, 0, 1))
+    while len(columns) > 2 and columns[-1][:, 1].sum() < _LEAST_EXPECTED * np.ceil(len(rows) / 10):
+        _join(columns, len(columns) - 1, len(columns) - 2)
+    while len(columns) > 2 and (columns[-1][:, 1] > 0).mean() < 0.05:
+        _join(columns, len(columns) - 1, len(columns) - 2)
+
+    rows = list(np.swapaxes(columns, 0, 1))
+    while len(rows) > 1:
+        sparse = [index for index, row in enumerate(rows) if ((row[:, 1] > 0) & (row[:, 1] < _LEAST_EXPECTED)).any()]
+        if not sparse:
+            break
+        people = [np.inf, *(row[:, 0].sum() for row in rows), np.inf]
+        _join(rows, sparse[0], sparse[0] - 1 if people[sparse[0]] <= people[sparse[0] + 2] else sparse[0] + 1)
+    return np.array(rows)
+
+
+def s_x2(fit: Fit) -> pd.DataFrame:
+    """Orlando and Thissen's (2000) item fit, extended to ordered answers by Kang and Chen (2008). Complete rows only."""
+    items = fit.bank.items
+    categories = categories_of(items, fit.levels[(fit.levels >= 0).all(axis=1)]).astype(np.int64)
+    if len(categories) < _LEAST_COMPLETE:
+        raise InputError(f"S-X² needs at least {_LEAST_COMPLETE} complete rows, and there are {len(categories)}.")
+    every = np.exp(curves(parameters(items), fit.nodes).log_p)
+    each = [p[: len(item.b) + 1] for p, item in zip(every, items, strict=True)]
+    totals, found = categories.sum(axis=1), []
+    for j, rest in enumerate(_each_left_out(each, fit.weights[None])):
+        width = len(each[j])
+        table = np.zeros((len(rest) + width - 1, width, 2))
+        np.add.at(table[:, :, 0], (totals, categories[:, j]), 1)
+        for k, joint in enumerate(each[j] @ rest.T):
+            table[k : k + len(rest), k, 1] = joint
+        people, chance = table.sum(axis=1).T
+        table[:, :, 1] *= (people / np.maximum(chance, 1e-300))[:, None]
+        merged = _merged(table)
+        observed, expected = merged[merged[:, :, 1] > 0].T
+        statistic = ((observed - expected) ** 2 / expected).sum()
+        df = len(expected) - len(merged) - (0 if fit.answers.questions[j].anchor else width)
+        found.append((items[j].id, statistic, df, chdtrc(df, statistic)) if df > 0 else (items[j].id, *[np.nan] * 3))
+    return pd.DataFrame(found, columns=["item", "s_x2", "s_x2_df", "s_x2_p"])
+
+
+def answer_means(fit: Fit) -> pd.DataFrame:
+    """The mean θ of those who gave each answer, and whether the answer stands apart from its neighbours."""
+    tables = []
+    for j, item in enumerate(fit.bank.items):
+        given = fit.levels[:, j] >= 0
+        levels, theta = fit.levels[given, j], fit.theta[given]
+        n = np.bincount(levels)
+        used = np.flatnonzero(n)
+        mean = np.bincount(levels, theta) / np.maximum(n, 1)
+        squares = np.bincount(levels, (theta - mean[levels]) ** 2)
+        half = np.where(n > 1, Z95 * np.sqrt(squares / np.maximum(n * (n - 1), 1)), np.inf)[used]
+        touches = (mean[used] + half)[:-1] >= (mean[used] - half)[1:]
+        thetas = np.linspace(min(item.b) - 5 / item.a, max(item.b) + 5 / item.a, 801)
+        modal = np.unique(level_probabilities([item], thetas)[0].argmax(axis=0))
+        columns = {
+            "item": item.id,
+            "answer": np.array(item.codes_by_level)[used],
+            "n": n[used],
+            "mean_theta": mean[used],
+        }
+        columns |= {"low": mean[used] - half, "high": mean[used] + half, "never_most_likely": ~np.isin(used, modal)}
+        tables.append(pd.DataFrame(columns | {"overlaps": np.append(touches, False) | np.append(False, touches)}))
+    return pd.concat(tables, ignore_index=True).replace([np.inf, -np.inf], np.nan)
+
+
+def sum_score_table(bank: Bank) -> pd.DataFrame:
+    """The EAP and its SD for each full-form sum, in the bank's codes, under a standard normal prior."""
+    tables = tabulate(bank.items)
+    every = level_probabilities(bank.items, tables.nodes)
+    each = [p[: len(item.codes)] for p, item in zip(every, bank.items, strict=True)]
+    joint = sum_distribution(each, np.exp(tables.log_prior)[None])
+    possible = np.flatnonzero(joint.sum(axis=1) > 0)  # merged answers can leave sums that never occur
+    posterior = joint[possible] / joint[possible].sum(axis=1, keepdims=True)
+    theta = posterior @ tables.nodes
+    se = np.sqrt(posterior @ tables.nodes**2 - theta**2)
+    sums = np.arange(len(joint))
+    columns = {"theta": np.interp(sums, possible, theta), "se": np.interp(sums, possible, se)}
+    return pd.DataFrame({"sum": sums + bank.lowest_sum, **columns})

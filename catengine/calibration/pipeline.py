@@ -1,0 +1,188 @@
+"""All five steps in one call."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pandas as pd
+
+from catengine.bank import Bank, Model
+from catengine.calibration import verdict
+from catengine.calibration.answers import read_answers
+from catengine.calibration.assumptions import Assumptions, check_assumptions
+from catengine.calibration.describe import Description, describe
+from catengine.calibration.dif import Dif, find_dif, split_bank
+from catengine.calibration.fitting import Fit, LatentShape, fit
+from catengine.calibration.itemfit import answer_means, s_x2, sum_score_table
+from catengine.errors import InputError, listed
+from catengine.lines import aligned
+from catengine.protocol import Protocol
+from catengine.provenance import provenance
+from catengine.responses.coding import Responses
+from catengine.responses.reading import Reading
+from catengine.schema import names_of
+from catengine.simulation.result import Simulation
+from catengine.simulation.simulator import simulate
+from catengine.table import Table
+from catengine.threads import Progress, silent
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Step = TypeVar("Step")
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration:
+    bank: Bank
+    description: Description
+    assumptions: Assumptions | None
+    fit: Fit
+    item_fit: pd.DataFrame | None
+    answer_means: pd.DataFrame
+    dif: dict[str, Dif]
+    simulation: Simulation | None
+    skipped: dict[str, str]  # each step that could not be computed, and why
+
+    def __repr__(self) -> str:
+        lines = [
+            ({True: "met", False: "NOT MET", None: "unknown"}[c.met], c.criterion + (f": {detail}" if detail else ""))
+            for c in self.verdict
+            for detail in ["; ".join(filter(None, [c.found, c.items and f"look at {listed(c.items)}"]))]
+        ]
+        if self.simulation:
+            lines.append(("Adaptive", dict(self.simulation.lines())["Items asked"]))
+        return "\n".join([aligned(lines), *(f"Warning: {text}" for text in self.warnings)])
+
+    @cached_property
+    def verdict(self) -> list[verdict.Criterion]:
+        return [
+            *verdict.of_description(self.description, self.fit.n),
+            *(verdict.of_assumptions(self.assumptions) if self.assumptions else []),
+            *verdict.of_fit(self.fit, self.answer_means, self.item_fit),
+            *(verdict.of_dif(step) for step in self.dif.values()),
+        ]
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [*self.fit.answers.warnings, *self.fit.warnings]
+        share, end = max((self.description.floor, "lowest"), (self.description.ceiling, "highest"))
+        if share >= verdict.FLOOR and self.fit.latent == "normal":
+            found.append(
+                f"{share:.0%} gave the {end} answer throughout, so θ is unlikely to be normal, which can bias the "
+                "parameters. Compare AIC and BIC with --latent estimated."
+            )
+        elif share >= verdict.FLOOR:
+            found.append(
+                f"The answers cannot say how far out the {share:.0%} who gave the {end} answer throughout lie. That "
+                "distance sets the unit of θ, so compare these slopes only with each other."
+            )
+        return found + [f"{step} was not computed. {why}" for step, why in self.skipped.items()]
+
+    @property
+    def items(self) -> pd.DataFrame:
+        """The statistics of steps 1 to 3, one row per item."""
+        table = self.description.items
+        for part in (self.assumptions.items if self.assumptions else None, self.item_fit):
+            table = table if part is None else table.merge(part)
+        fixed = [
+            "item",
+            "mean",
+            "sd",
+            "alpha_if_dropped",
+            "item_rest",
+            "mokken_h",
+            "loading",
+            "s_x2",
+            "s_x2_df",
+            "s_x2_p",
+        ]
+        return table.reindex(columns=[*fixed, "violations", "significant_violations"])
+
+    @cached_property
+    def sum_scores(self) -> pd.DataFrame:
+        return sum_score_table(self.bank)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        fitted, step, (mean, sd) = self.fit, self.assumptions, self.fit.population
+        summary: dict[str, Any] = {
+            "n": len(fitted.answers.levels),
+            "n_fitted": fitted.n,
+            "n_complete": int((fitted.levels >= 0).all(axis=1).sum()),
+            "basis": self.description.basis,
+            **{key: getattr(fitted, key) for key in ("log_likelihood", "converged", "aic", "bic", "latent")},
+            "population": {"mean": mean, "variance": sd**2},
+            **{key: getattr(self.description, key) for key in ("alpha", "floor", "ceiling")},
+            "mokken_h": step and step.mokken_h,
+            "cfa": step and step.cfa,
+            "polychoric_eigenvalues": step and step.eigenvalues[:3].tolist(),
+            "pearson_eigenvalues": step and step.pearson_eigenvalues[:3].tolist(),
+            "dif": {by: found.flagged for by, found in self.dif.items()},
+            "verdict": [criterion._asdict() for criterion in self.verdict],
+            "warnings": self.warnings,
+            "simulation": self.simulation and self.simulation.summary,
+        }
+        return summary | provenance(self.bank)
+
+    def figures(self) -> "dict[str, Figure]":
+        from catengine.calibration.plots import figures
+
+        own = figures(self.fit, self.assumptions, self.answer_means, self.dif)
+        return own | (self.simulation.figures() if self.simulation else {})
+
+
+def calibrate(
+    data: pd.DataFrame | Table,
+    *,
+    protocol: Protocol,
+    items: str | Sequence[str] = (),
+    reading: Reading | None = None,
+    model: Model = "grm",
+    latent: LatentShape = "normal",
+    dif: Sequence[str] = (),
+    split: str | None = None,
+    anchors: Bank | None = None,
+    reverse: Sequence[str] = (),
+    last_code: int | None = None,
+    progress: Progress = silent,
+) -> Calibration:
+    """Describe, check, fit, test for DIF by each column of `dif`, and replay the answers under `protocol`.
+
+    `split` names a column whose groups get their own parameters for the items with DIF.
+    """
+    columns = list(dict.fromkeys([*names_of(dif), *([split] if split else [])]))
+    answers = read_answers(
+        data, reading, items=items, anchors=anchors, reverse=reverse, last_code=last_code, exclude=columns
+    )
+    for column in columns:
+        answers.sheet.table.position(column)  # a misspelt column is bad input, not a step that failed
+    skipped: dict[str, str] = {}
+
+    def attempt(name: str, step: Callable[[], Step]) -> Step | None:
+        try:
+            return step()
+        except InputError as error:
+            skipped[name] = str(error)
+            return None
+
+    fitted = fit(answers, model=model, latent=latent, progress=progress)
+    progress("Checking assumptions", 0, 1)
+    assumptions = attempt("Step 2 (assumptions)", lambda: check_assumptions(answers))
+    item_fit = attempt("Item fit", lambda: s_x2(fitted))
+    tested = {
+        by: attempt(f"DIF by {by}", partial(find_dif, answers, by, model=model, progress=progress)) for by in columns
+    }
+    found = {by: step for by, step in tested.items() if step}
+    bank = fitted.bank
+    if split in found:
+        bank = attempt(f"Splitting the bank by {split}", lambda: split_bank(fitted, found[split])) or bank
+    responses = Responses(bank, fitted.levels, answers.sheet, [])
+    group = split if bank.groups else None
+    simulation = attempt(
+        "Step 5 (simulation)", lambda: simulate(bank, protocol, responses, group=group, progress=progress)
+    )
+    return Calibration(
+        bank, describe(answers), assumptions, fitted, item_fit, answer_means(fitted), found, simulation, skipped
+    )

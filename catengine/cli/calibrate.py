@@ -1,0 +1,81 @@
+"""`catengine calibrate`."""
+
+import re
+from typing import Annotated, Literal
+
+from typer import Option
+
+from catengine.cli import options as o
+from catengine.cli import steps
+from catengine.files.banks import bank_files, load_bank
+from catengine.files.output import Content, as_csv, as_json
+from catengine.files.protocols import DEFAULT_PROTOCOL, load_protocol
+from catengine.schema import names_of
+
+
+def calibrate(
+    responses: o.ResponsesFile,
+    out: o.Out = None,
+    items: o.Items = "",
+    model: Annotated[Literal["grm", "gpcm"], Option(case_sensitive=False, help="The model to fit.")] = "grm",
+    latent: Annotated[Literal["normal", "estimated"], Option(help="The distribution of θ.")] = "normal",
+    dif: Annotated[str, Option(metavar="COLUMN,…", help="Test for DIF between the groups of each column.")] = "",
+    split: Annotated[
+        str | None, Option(metavar="COLUMN", help="Give the items with DIF by this column parameters per group.")
+    ] = None,
+    anchors: Annotated[
+        str | None, Option(metavar="BANK", help="Keep these items' parameters, and fit on their metric.")
+    ] = None,
+    scaling: o.Scaling = None,
+    reverse: Annotated[str, Option(metavar="ITEM,…", help="Items that are scored the other way.")] = "",
+    protocol: o.ProtocolName = DEFAULT_PROTOCOL,
+    ids: o.Id = "",
+    first_code: o.FirstCode = None,
+    last_code: Annotated[int | None, Option(metavar="N", help="The code of every item's highest answer.")] = None,
+    missing: o.Missing = "",
+    wording: o.Wording = None,
+    report: o.Report = True,
+    figures: o.Figures = None,
+) -> None:
+    """Fit a new item bank by the five PROMIS steps."""
+    from catengine.calibration import pipeline
+    from catengine.files.tables import read_table
+
+    steps.check_out(out, figures)
+    known = load_bank(anchors, scaling=scaling) if anchors else None
+    with steps.progress() as show:
+        result = pipeline.calibrate(
+            read_table(responses, [*names_of(items), *names_of(dif), "id"]),
+            protocol=load_protocol(protocol),
+            reading=steps.reading(ids, first_code, missing, items, wording=wording),
+            model=model,
+            latent=latent,
+            dif=names_of(dif),
+            split=split,
+            anchors=known,
+            reverse=names_of(reverse),
+            last_code=last_code,
+            progress=show,
+        )
+    fit = result.fit
+    fitted = f"{fit.bank.about.source} Log-likelihood {fit.log_likelihood:.2f}, AIC {fit.aic:.1f}, BIC {fit.bic:.1f}."
+    steps.say([*([steps.describe(known)] if known else []), *fit.answers.notes, fitted, fit.bank.about.population])
+    print(result)
+    if out is None:
+        print("\nGive --out DIR to keep the bank and its report.")
+        return
+    files: dict[str, Content] = {
+        **bank_files(result.bank, "bank"),
+        "items.csv": as_csv(result.items),
+        "answers.csv": as_csv(result.answer_means),
+        "sum-score-table.csv": as_csv(result.sum_scores),
+        **{"dif-{}.csv".format(re.sub(r"[^\w.-]", "_", by)): as_csv(step.table) for by, step in result.dif.items()},
+        "summary.json": as_json(result.summary),
+    }
+    if result.assumptions:
+        files["polychoric.csv"] = as_csv(result.assumptions.polychoric.reset_index())
+    if report or figures:
+        from catengine.report.calibration import calibration_page
+
+        files |= steps.page_files(calibration_page(result), figures)
+    steps.write(out, files, responses, anchors, protocol)

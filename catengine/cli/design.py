@@ -1,0 +1,142 @@
+"""`catengine design` and `catengine tree`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from catengine.cli import options as o
+from catengine.cli import steps
+from catengine.errors import InputError
+from catengine.files.banks import load_bank
+from catengine.files.output import Content, as_csv, as_json
+from catengine.files.protocols import load_protocol, protocol_toml
+from catengine.files.wordings import wording_for
+from catengine.schema import names_of
+
+
+def design(
+    bank: o.BankName,
+    responses: o.MaybeResponses = None,
+    out: o.Out = None,
+    cut: o.Cut = None,
+    cut_sum: o.CutSum = None,
+    outcome: o.Outcome = None,
+    positive: o.Positive = None,
+    sensitivity: Annotated[float, Option(metavar="P", help="The share of those above the cut-off to catch.")] = 0.95,
+    specificity: Annotated[
+        float | None,
+        Option(
+            metavar="P",
+            help="The share of the others to clear. Default: 0.99; for --outcome, the full form's less 0.05.",
+        ),
+    ] = None,
+    assure: Annotated[
+        bool, Option("--assure", help="Make the lower bounds of the 95% intervals meet the targets.")
+    ] = False,
+    always: o.Always = "",
+    max_items: o.MaxItems = None,
+    never_together: Annotated[str, Option(metavar="A+B,…", help="Sets of items of which at most one is asked.")] = "",
+    by: o.By = None,
+    search: Annotated[Literal["auto", "exact", "heuristic"], Option(help="Default: exact where it fits.")] = "auto",
+    seed: o.Seed = 1,
+    ids: o.Id = "",
+    first_code: o.FirstCode = None,
+    missing: o.Missing = "",
+    items: o.Items = "",
+    pairs: o.Map = "",
+    wording: o.Wording = None,
+    model: o.Model = None,
+    scaling: o.Scaling = None,
+    report: o.Report = True,
+    figures: o.Figures = None,
+) -> None:
+    """Find the shortest screener for a stated miss rate."""
+    from catengine.designer import designing
+    from catengine.files.tables import read_table
+
+    steps.check_out(out, figures)
+    loaded = load_bank(bank, model=model, scaling=scaling)
+    with steps.progress() as show:
+        result = designing.design(
+            loaded,
+            read_table(responses, loaded.ids) if responses else None,
+            cut=cut,
+            cut_sum=cut_sum,
+            outcome=outcome,
+            positive=positive,
+            sensitivity=sensitivity,
+            specificity=specificity,
+            assure=assure,
+            always=always,
+            max_items=max_items,
+            never_together=[names_of(names.split("+")) for names in names_of(never_together)],
+            by=by,
+            search=search,
+            seed=seed,
+            reading=steps.reading(ids, first_code, missing, items, pairs, wording),
+            progress=show,
+        )
+    steps.say([steps.describe(loaded), *result.notes])
+    print(result)
+    subgroups = (
+        None
+        if result.subgroups is None
+        else result.subgroups[["group", "n", "n_above", "mean_items", "sensitivity", "specificity"]]
+    )
+    if subgroups is not None:
+        print("\n" + subgroups.to_string(index=False, na_rep="", float_format="{:.3f}".format))
+    if out is None:
+        print("\nGive --out DIR to keep the protocol and its report.")
+        return
+    files: dict[str, Content] = {
+        "protocol.toml": protocol_toml(result.protocol),
+        "frontier.csv": as_csv(result.frontier),
+        "alternatives.csv": as_csv(result.alternatives),
+        "summary.json": as_json(result.summary),
+    }
+    if subgroups is not None:
+        files["subgroups.csv"] = as_csv(subgroups)
+    if report or figures:
+        from catengine.report.design import design_page
+
+        files |= steps.page_files(design_page(result), figures)
+    steps.write(out, files, bank, responses)
+
+
+def tree(
+    bank: o.BankName,
+    protocol: o.ProtocolName,
+    out: Annotated[Path, Option(metavar="DIR", help="Write tree.json, tree.svg and form.html to this folder.")],
+    wording: o.Wording = None,
+    max_items: o.MaxItems = None,
+    paper: Annotated[bool, Option(help="Write the form for paper.")] = True,
+    first_code: o.FirstCode = None,
+    model: o.Model = None,
+    scaling: o.Scaling = None,
+) -> None:
+    """Write out a protocol as JSON, a drawing and a form for paper."""
+    from catengine.cat.plan import Plan
+    from catengine.cat.unfold import Question, unfold
+    from catengine.plotting import rendered
+    from catengine.report.tree import MOST_ON_PAPER, paper_form, tree_data
+    from catengine.simulation.plots import tree_plot
+
+    steps.check_out(out)
+    loaded = load_bank(bank, model=model, scaling=scaling, first_code=first_code)
+    plan = Plan(loaded, load_protocol(protocol).override(max_items=max_items))
+    words, nodes = wording_for(plan.bank, wording), unfold(plan)
+    questions = sum(isinstance(node, Question) for node in nodes)
+    if paper and questions > MOST_ON_PAPER:
+        raise InputError(
+            f"Even with identical branches merged, this test has {questions:,} questions; a paper form holds at most "
+            f"{MOST_ON_PAPER}. Design a smaller one with --max-items, or give --no-paper for the JSON and the drawing."
+        )
+    files: dict[str, Content] = {
+        "tree.json": as_json(tree_data(plan, nodes)),
+        "tree.svg": rendered(tree_plot(plan, 250)),
+    }
+    if paper:
+        files["form.html"] = paper_form(plan, nodes, words)
+    print(f"{steps.describe(loaded)}\nThe tree has {questions:,} questions, with identical branches merged.")
+    steps.write(out, files, bank, protocol, wording)

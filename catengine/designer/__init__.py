@@ -1,0 +1,1 @@
+"""Design the shortest screener that meets a stated sensitivity and specificity."""

@@ -1,0 +1,94 @@
+"""The result of a design."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from catengine.bank import Bank
+from catengine.cat.plan import Plan
+from catengine.designer.evidence import FOLDS
+from catengine.designer.search import Trial
+from catengine.intervals import percent
+from catengine.lines import aligned
+from catengine.protocol import Protocol
+from catengine.rules import Tree
+from catengine.simulation.summary import cut_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SEARCHES = {"exact": "exact backward induction", "heuristic": "a grown and pruned tree, improved by look-ahead"}
+
+
+def frontier_table(trials: Iterable[Trial], chosen: Trial) -> pd.DataFrame:
+    """The designs that no other beats in length, sensitivity and specificity at once, and the chosen one."""
+    rows = [(t.held_out.mean_items, *t.held_out.bounds(), t is chosen) for t in (chosen, *trials)]
+    figures = ["mean_items", "sensitivity", "specificity"]
+    table = pd.DataFrame(rows, columns=[*figures, "chosen"]).drop_duplicates(figures)
+    merit = table[figures].to_numpy() * [-1, 1, 1]
+    unbeaten = (merit[None] >= merit[:, None]).all(axis=2).sum(axis=1) == 1
+    return table[unbeaten | table.chosen].sort_values(figures, ignore_index=True)
+
+
+@dataclass(frozen=True, repr=False)
+class Design:
+    bank: Bank
+    fallback: Protocol  # the protocol without its tree
+    tree: Tree
+    cut: float
+    summary: dict[str, Any]  # as expected on new respondents
+    notes: list[str]
+    frontier: pd.DataFrame
+    alternatives: pd.DataFrame
+    subgroups: pd.DataFrame | None
+    by: str | None
+
+    def __repr__(self) -> str:
+        return aligned(self.lines() + [("Warning", text) for text in self.summary["warnings"]])
+
+    @property
+    def target(self) -> str:
+        return self.summary["outcome"] or cut_text(self.cut, self.fallback.cut_sum)
+
+    @cached_property
+    def protocol(self) -> Protocol:
+        notes = [f"{label}: {text}." for label, text in self.lines()] + self.summary["warnings"]
+        title = f"Screener for {self.target}, on bank {self.bank.name}"
+        return self.fallback.model_copy(update={"title": title, "notes": tuple(notes), "tree": self.tree})
+
+    def lines(self) -> list[tuple[str, str]]:
+        s, (low, high) = self.summary, self.summary["mean_items_ci"]
+        if s["judged_on"] == "model":
+            judged = f"{s['n']:,} fresh generated respondents with standard normal θ, so these figures trust the model"
+        else:
+            judged = f"{s['n']:,} real respondents ({s['n_above']:,} above, {s['n_below']:,} below), by {FOLDS}-fold cross-validation"
+        always = [self.bank.items[j].id for j in Plan(self.bank, self.fallback).always]
+        handing = "; rare close cases go on under the stopping rules" if self.tree.hands_over else ""
+        return [
+            ("To catch", self.target),
+            (
+                "Items asked",
+                f"{s['mean_items']:.2f} of {len(self.bank)} on average (95% CI {low:.2f} to {high:.2f}), at most {s['longest']} without a skip",
+            ),
+            (
+                "By class",
+                f"{s['mean_items_above']:.2f} items for those above, {s['mean_items_below']:.2f} for those below",
+            ),
+            *(
+                (name.capitalize(), f"{percent(s, name)}, for a target of {100 * s['target'][name]:g}%")
+                for name in ("sensitivity", "specificity")
+            ),
+            ("Always asked", ", ".join(always) or "no item"),
+            ("Judged on", judged),
+            ("Search", f"{_SEARCHES[s['search']]}; {s['nodes']:,} nodes{handing}"),
+        ]
+
+    def figures(self) -> "dict[str, Figure]":
+        from catengine.designer.plots import frontier_plot
+        from catengine.simulation.plots import tree_plot
+
+        frontier = frontier_plot(self.frontier, self.alternatives, self.summary["target"])
+        return {"frontier": frontier, "tree": tree_plot(Plan(self.bank, self.protocol))}
