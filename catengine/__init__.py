@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from catengine.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from catengine.service.app import create_app as create_app
     from catengine.api import calibrate as calibrate
     from catengine.bank import Bank as Bank
     from catengine.bank import Item as Item
@@ -39,6 +40,7 @@ _HOMES = {
     "Session": "cat.session",
     "calibrate": "api",
     "check_assumptions": "calibration.assumptions",
+    "create_app": "service.app",
     "describe": "calibration.describe",
     "design": "designer.designing",
     "find_dif": "calibration.dif",

@@ -19,6 +19,7 @@ class Interface(Frozen):
     choose: Text = "Choose an answer, or skip this question."
     help: Text = "Need help now?"
     done: Text = "Thank you. You have finished."
+    again: Text = "Start again for another person"
     offline: Text = "The connection was lost. Trying again…"
     failed: Text = "This questionnaire cannot continue. Please tell the person who invited you."
     above: Text = "Your answers are above this questionnaire's cut-off."  # only with show_result

@@ -11,12 +11,13 @@ from catengine.cli.bank import bank
 from catengine.cli.calibrate import calibrate
 from catengine.cli.design import design, tree
 from catengine.cli.score import score
+from catengine.cli.serve import export, serve, static, wording
 from catengine.cli.simulate import simulate
 from catengine.errors import InputError
 from catengine.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (simulate, score, calibrate, design, tree, bank):
+for command in (simulate, score, calibrate, design, tree, serve, wording, static, export, bank):
     app.command()(command)
 
 

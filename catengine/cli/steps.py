@@ -87,6 +87,6 @@ def page_files(page: "Page", figures: str | None) -> dict[str, Content]:
     return {"report.html": page.html(), **alone}
 
 
-def write(out: Path, files: Mapping[str, Content], *inputs: Path | str | None) -> None:
-    write_files(out, files, inputs)
+def write(out: Path, files: Mapping[str, Content], *inputs: Path | str | None, private: bool = False) -> None:
+    write_files(out, files, inputs, private)
     print(f"\nWrote {', '.join(files)} to {out}")

@@ -48,7 +48,7 @@ def alternatives(plan: Plan, folds: list[Fold], sensitivity: float) -> pd.DataFr
         select = dict(plan.protocol.select) | {"kind": kind}
         protocol = Protocol.model_validate(dict(plan.protocol) | {"select": select, "stop": [rule]})
         kernel = Plan(plan.bank, protocol).kernel
-        return Record.pooled(judge.record(*judge.run(kernel)) for _, judge in folds)
+        return Record.pooled(judge.try_out(kernel) for _, judge in folds)
 
     found = [
         (

@@ -9,27 +9,29 @@ from catengine.arrays import Array, Ints
 from catengine.cat.plan import Plan
 from catengine.cat.state import LEAVES
 from catengine.designer import graph
+from catengine.designer.exact import complete_graph
 from catengine.designer.graph import Limits, Population, Prices
+from catengine.designer.growing import Growing
 from catengine.rules import Node, Tree
 
 EXACT_STATES = 10_000_000
-_HEURISTIC_NODES = 1_500_000
 _MOST_NODES = 50_000  # in one tree
 _NODE_COST = 5e-5  # in items: 200 more nodes must save a hundredth of an item, which keeps trees printable
-_TRUNK = 0.01  # the share of people who pass a node of the trunk
 
 
 class Recipe(NamedTuple):
     """How to get a tree from a graph. The same recipe applies to each fold, so it is what gets cross-validated.
 
-    Prices are the base-2 logs of the items that it is worth to miss everyone, and to flag everyone. Where the
-    trunk has prices of its own, the tree lies between two of those that one pair of prices can give.
+    Prices are the base-2 logs of the items that it is worth to miss everyone, and to flag everyone. Prices move
+    a busy branch by many items at once. The trees in between come from splitting that branch at lower prices,
+    by a cap on the errors of any one leaf, or from keeping it whole at higher prices, by a discount.
     """
 
     miss: float
     false_alarm: float
     hand_over: bool = False
-    trunk: tuple[float, float] | None = None
+    caps: tuple[float, float] = (1.0, 1.0)
+    busy: float = math.inf  # the most that misses cost at a leaf that many people reach
 
 
 class Lowered(NamedTuple):
@@ -48,45 +50,36 @@ class Builder:
         enemies[tuple(plan.kernel.select.enemies.T)] = True
         self.people, self.exact = people, exact
         self._limits = Limits(plan.kernel.tables.levels, plan.kernel.select.opening, enemies, plan.max_items)
-        nodes = states(plan) + 64 if exact else _HEURISTIC_NODES
-        options = sum(nodes // (int(levels) + 1) + 1 for levels in self._limits.levels) if exact else nodes
-        self._graph = graph.empty_graph(people, self._limits, nodes, options + 1)
-        breadth = items if exact else 1
-        self._explore(Prices(1e9, 1e9, 0.0) if exact else self._prices(12, 12), np.zeros(0, np.int32), breadth, breadth)
-        if exact:  # nothing more will be added
-            self._graph = self._graph._replace(key=np.zeros(0, np.int64), slots=np.zeros(0, np.int32))
+        self._growing = None if exact else Growing(people, self._limits)
+        if self._growing is None:
+            self._graph, self._deepest_first = complete_graph(people, self._limits)
+        else:
+            self._graph = self._growing.graph
+            self._deepest_first = self._growing.explore(self._prices(Recipe(12, 12)), np.zeros(0, np.int32), 1)
 
-    def _prices(self, miss: float, false_alarm: float) -> Prices:
+    def _prices(self, recipe: Recipe, raised: float = 0) -> Prices:
+        miss, false_alarm = 2.0 ** (recipe.miss + raised), 2.0 ** (recipe.false_alarm + raised)
         below, above = self._graph.mass[0]
         # A split fitted to a handful of observations gains about one error by luck alone.
-        luck = self.people.grain * min(2**miss / above, 2**false_alarm / below)
-        return Prices(2.0**miss, 2.0**false_alarm, float(_NODE_COST + luck))
+        luck = self.people.grain * min(miss / above, false_alarm / below)
+        return Prices(miss, false_alarm, float(_NODE_COST + luck), *recipe.caps, 2.0 ** min(recipe.busy - recipe.miss, 0))
 
-    def _explore(self, prices: Prices, action: Array, breadth: int, follow: int) -> None:
-        graph.explore(self._graph, self.people, self._limits, prices, action, breadth, follow)
-        depth = self._graph.depth[: self._graph.sizes[0]]
-        self._deepest_first = np.argsort(-depth, kind="stable").astype(np.int32)
-
-    def solve(self, miss: float, false_alarm: float, hand_over: bool = False) -> tuple[float, Array]:
+    def solve(self, recipe: Recipe) -> tuple[float, Array]:
         """The least cost at these prices, and each node's action."""
         value, action = np.empty(len(self._deepest_first)), np.empty(len(self._deepest_first), np.int32)
         graph.induce(
-            self._graph, self._limits, self._prices(miss, false_alarm), hand_over, self._deepest_first, value, action
+            self._graph, self._limits, self._prices(recipe), recipe.hand_over, self._deepest_first, value, action
         )
         return float(value[0]), action
 
     def look_ahead(self, recipe: Recipe, breadth: int) -> None:
         """Try more items at each node of this recipe's tree."""
-        if not self.exact:
-            action = self.solve(recipe.miss, recipe.false_alarm, recipe.hand_over)[1]
-            self._explore(self._prices(recipe.miss + 1, recipe.false_alarm + 1), action, breadth, 1)
+        if self._growing is not None:
+            self._deepest_first = self._growing.explore(self._prices(recipe, raised=1), self.solve(recipe)[1], breadth)
 
     def tree(self, recipe: Recipe) -> Lowered | None:
         """None where the tree would be too large to keep."""
-        action = self.solve(recipe.miss, recipe.false_alarm, recipe.hand_over)[1]
-        if recipe.trunk is not None:
-            busy = self._graph.mass[: len(action)].sum(axis=1) > _TRUNK
-            action[busy] = self.solve(*recipe.trunk, recipe.hand_over)[1][busy]
+        action = self.solve(recipe)[1]
         item, following = np.zeros(_MOST_NODES, np.int64), np.zeros((_MOST_NODES, self._limits.levels.max()), np.int64)
         number, queue = np.zeros(len(action), np.int32), np.zeros(_MOST_NODES, np.int32)
         size = graph.extract(self._graph, self._limits, action, number, queue, item, following)

@@ -30,9 +30,17 @@ from catengine.threads import Progress, silent
 
 DEFAULT_SPECIFICITY = 0.99
 MAX_ITEMS = 300
-# The shortest of many trees that pass is likely to have passed by luck, so each must pass with room to spare.
-_MARGIN_REAL, _MARGIN_DRAWN = 1.0, 3.3
+_MARGIN_DRAWN = 3.3
 _GIVEN_UP = 0.05  # against an outcome: how much of the full form's specificity a short test may lose by default
+
+
+def _margins(truth: Levels, assure: bool) -> tuple[float, float]:
+    """The shortest of many trees that pass is likely to have passed by luck, so each must pass with room to spare.
+
+    That is one standard error, rising to the whole 95% interval for a class of 300 people or fewer.
+    """
+    above, below = (Z95 if assure else 1 + (Z95 - 1) * min(300 / (truth == side).sum(), 1) for side in (1, 0))
+    return float(above), float(below)
 
 
 def _base_protocol(
@@ -113,7 +121,6 @@ def design(
     responses = None if data is None else code_responses(bank, data, reading)
     coded = responses.bank if responses else bank.coded_from((reading and reading.first_code) or 0)
     notes = list(responses.notes) if responses else [f"Answers are coded from {coded.items[0].codes[0]}."]
-    margin = _MARGIN_DRAWN if responses is None else Z95 if assure else _MARGIN_REAL
     if responses is not None:
         rows = (responses.levels >= 0).any(axis=1)
         member, groups = responses.sheet.table.groups(by) if by else (np.zeros(len(rows), np.int64), [])
@@ -123,7 +130,7 @@ def design(
             truth = truth[rows]
             evidence.check_classes(truth, f"the rows with answers and a value of {outcome}", "Collect more responses.")
             theta = full_scores(tabulate(coded.items), responses.levels[rows])[:, 0]
-            cut, reachable = _full_form_point(theta, truth, sensitivity, margin)
+            cut, reachable = _full_form_point(theta, truth, sensitivity, _margins(truth, assure)[0])
             specificity = round(max(reachable - _GIVEN_UP, 0), 3) if specificity is None else specificity
             notes.append(
                 f"'Above' means {outcome} = {case}. At this sensitivity the full form (θ > {cut:.2f}) has a specificity of {reachable:.1%}."
@@ -138,7 +145,6 @@ def design(
     if search == "exact" and not fits:
         raise InputError(f"Bank {bank.name} has {states(plan):.3g} answer states, too many for --search exact.")
     exact = fits and search != "heuristic"
-    goal = Goal(sensitivity, DEFAULT_SPECIFICITY if specificity is None else specificity, margin)
 
     progress("Growing trees", 0, 1)
     if responses is None:
@@ -149,15 +155,17 @@ def design(
             truth = evidence.reference(plan, levels)
             evidence.check_classes(truth, "these responses", "Move the cut-off, or design without responses.")
         people = evidence.from_responses(plan, levels, truth, outcome is not None, exact, seed)
-    finder = Search(plan, people.folds, people.final, goal, progress)
-    chosen = finder.run(can_hand_over=outcome is None and plan.max_items == len(bank))
+    margins = (_MARGIN_DRAWN, _MARGIN_DRAWN) if responses is None else _margins(truth, assure)
+    goal = Goal(sensitivity, DEFAULT_SPECIFICITY if specificity is None else specificity, margins)
+    finder = Search(plan, people.folds, people.final, goal, outcome is None and plan.max_items == len(bank), progress)
+    chosen = finder.run()
     lowered = people.final.builder.tree(chosen.recipe)
     assert lowered is not None
 
     record, subgroups = chosen.held_out, None
     if responses is None:  # the draws that chose the tree flatter it a little
         judge = evidence.drawn_judge(plan, np.random.default_rng([seed, 5]))
-        record = judge.record(*judge.run(plan.kernel, lowered))
+        record = judge.try_out(plan.kernel, lowered)
     elif by:
         runs = [(judge, judge.run(plan.kernel, builder.tree(chosen.recipe))) for builder, judge in people.folds]
         inside = [member[rows][people.fold_of_row == index] for index in range(len(runs))]
@@ -176,7 +184,7 @@ def design(
         "search": "exact" if exact else "heuristic",
         "judged_on": "model" if responses is None else "cross-validation",
         "nodes": len(tree.nodes),
-        "longest": plan.max_items if tree.hands_over else _longest(tree, plan),
+        "longest": plan.max_items if tree.hands_over else max(tree.depth, len(plan.opening)),
         "warnings": warnings,
     }
     result = Design(
@@ -193,8 +201,3 @@ def design(
     )
     summary |= provenance(bank, result.protocol, seed)
     return result
-
-
-def _longest(tree: Tree, plan: Plan) -> int:
-    """The longest path without a skip. Items that are always asked count even where the tree has no use for them."""
-    return max(tree.depth, len(plan.opening))

@@ -44,10 +44,10 @@ def check_classes(truth: Levels, who: str, cure: str) -> None:
 
 
 def drawn_judge(plan: Plan, rng: np.random.Generator) -> Judge:
-    levels = population.drawn_levels(plan, min(JUDGING_DRAWS, 12_000_000 // len(plan.bank)), rng)
+    levels = population.drawn_levels(plan, min(JUDGING_DRAWS, 6_000_000 // len(plan.bank)), rng)
     truth = reference(plan, levels)
     check_classes(truth, f"{len(levels):,} generated respondents", "Move the cut-off.")
-    return Judge(levels, truth)
+    return Judge(levels, truth, pilot=len(levels) // 12)
 
 
 def from_model(plan: Plan, exact: bool, seed: int) -> Evidence:

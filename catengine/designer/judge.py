@@ -56,7 +56,8 @@ class Record(NamedTuple):
 class Judge:
     """People who built no tree. `truth` is each one's class, or NO_CLASS where gaps leave it open."""
 
-    def __init__(self, levels: Levels, truth: Levels) -> None:
+    def __init__(self, levels: Levels, truth: Levels, pilot: int = 0) -> None:
+        self.pilot = Judge(levels[:pilot], truth[:pilot]) if pilot else None  # a few, to rule a test out quickly
         patterns = Patterns.of(levels)
         self.levels, self._of_row, self._truth = patterns.categories, patterns.of_row, truth
         self._counts = self._counted(np.ones(len(levels), bool))
@@ -73,6 +74,9 @@ class Judge:
         sums = [everyone, everyone * items, everyone * items**2]
         sums += [cases, cases * (side == ABOVE), cases * items, others, others * (side == BELOW), others * items]
         return Record(*(float(column.sum()) for column in sums))
+
+    def try_out(self, kernel: Kernel, tree: Lowered | None = None) -> Record:
+        return self.record(*self.run(kernel, tree))
 
     def run(self, kernel: Kernel, tree: Lowered | None = None) -> tuple[Ints, Levels]:
         """Each pattern's length and class."""

@@ -19,10 +19,11 @@ from catengine.simulation.scoring import full_scores
 Truth = Callable[[Levels], Floats]
 """The probability that each complete pattern is a case."""
 
-# Real rows are copied, with this chance of each answer being redrawn at the row's own θ: (chance, weight).
-_BLEND = ((0.0, 0.25), (0.3, 0.5), (1.0, 0.25))
-_COPIES = 60_000
-_MODEL_SHARE = 0.01  # in an exact search, so that every pattern has some weight
+_DISCOUNT = 5  # of the rows that give one pattern, this many are smoothed
+_REDRAWN = 0.5  # the chance of each answer in a copy being redrawn
+_COPIES = 300_000
+_BIN = 0.25  # of θ
+_POSSIBLE = 1e-18  # the least weight of a pattern, since a merged answer can be given too
 
 
 def full_form(plan: Plan) -> Truth:
@@ -42,7 +43,8 @@ def regressed_on_theta(plan: Plan, theta: Floats, outcome: Floats) -> Truth:
 def _joined(levels: Levels, weight: Floats, case: Floats, grain: float) -> Population:
     patterns = Patterns.of(levels)
     mass = np.column_stack([np.bincount(patterns.of_row, weight * share) for share in (1 - case, case)])
-    return Population(patterns.categories, mass / mass.sum(), grain)
+    kept = mass.any(axis=1)
+    return Population(patterns.categories[kept], mass[kept] / mass.sum(), float(grain))
 
 
 def drawn_levels(plan: Plan, n: int, rng: np.random.Generator) -> Levels:
@@ -55,41 +57,57 @@ def from_draws(plan: Plan, n: int, rng: np.random.Generator) -> Population:
     return _joined(levels, np.ones(len(levels)), full_form(plan)(levels), 1 / len(levels))
 
 
-def every_pattern(plan: Plan) -> tuple[Levels, Floats]:
-    """All complete patterns, and their probabilities under the model."""
+def _every_pattern(sizes: list[int]) -> Levels:
+    return np.ascontiguousarray(np.indices(sizes, np.int8).reshape(len(sizes), -1).T)
+
+
+def from_model(plan: Plan) -> Population:
+    """All complete patterns, with their probabilities."""
     tables = plan.kernel.tables
     sizes, p = tables.levels.tolist(), level_probabilities(plan.bank.items, tables.nodes)
     halves = [np.exp(tables.log_prior)[None], np.ones((1, len(tables.nodes)))]
     for j, size in enumerate(sizes):
         side = 2 * j >= len(sizes)
         halves[side] = (halves[side][:, None] * p[j, :size]).reshape(-1, len(tables.nodes))
-    levels = np.ascontiguousarray(np.indices(sizes, np.int8).reshape(len(sizes), -1).T)
-    return levels, (halves[0] @ halves[1].T).ravel() + 1e-18  # a merged answer is possible too
-
-
-def from_model(plan: Plan) -> Population:
-    levels, probability = every_pattern(plan)
+    levels, probability = _every_pattern(sizes), (halves[0] @ halves[1].T).ravel() + _POSSIBLE
     return _joined(levels, probability, full_form(plan)(levels), 0.0)
 
 
-def smoothed(plan: Plan, levels: Levels, outcome: Floats | None, exact: bool, rng: np.random.Generator) -> Population:
-    """Real rows, with their gaps filled in, among copies that the model has redrawn in part or whole.
+def _all_copies(plan: Plan, levels: Levels, weight: Floats, theta: Floats) -> tuple[Levels, Floats]:
+    """What endless copies would come to. Redrawing acts on one item at a time, and so on one axis of the table."""
+    sizes = plan.kernel.tables.levels.tolist()
+    bins = np.round(theta / _BIN)
+    total = np.full(math.prod(sizes), _POSSIBLE)
+    for one in np.unique(bins):
+        rows, p = bins == one, level_probabilities(plan.bank.items, np.array([one * _BIN]))[:, :, 0]
+        table = np.bincount(np.ravel_multi_index(tuple(levels[rows].T), sizes), weight[rows], len(total))
+        for j, size in enumerate(sizes):
+            redraw = (1 - _REDRAWN) * np.eye(size) + _REDRAWN * p[j, :size]
+            table = table.reshape(size, -1).T @ redraw  # which also brings the next item's axis to the front
+        total += table.ravel()
+    return _every_pattern(sizes), total
 
-    The copies keep what the model gets wrong (a floor, items that go together), and reach patterns nobody gave.
+
+def smoothed(plan: Plan, levels: Levels, outcome: Floats | None, exact: bool, rng: np.random.Generator) -> Population:
+    """Common patterns as often as they occur, and rare ones as copies with half of their answers redrawn by the model.
+
+    A copy is drawn at its row's own θ and keeps some of its answers. So the people keep what the model gets wrong
+    (a floor, items that go together), and they reach the patterns that nobody happened to give.
     """
     scores, respondents, n = full_scores(plan.kernel.tables, levels), Respondents(plan.bank.items), len(levels)
     truth = full_form(plan) if outcome is None else regressed_on_theta(plan, scores[:, 0], outcome)
-    parts = []
-    for chance, weight in _BLEND:
-        rows = np.tile(np.arange(n), max(_COPIES // n, 1) if chance else 1)
-        drawn = respondents.answers(rng.normal(scores[rows, 0], scores[rows, 1]), rng)
-        copies = np.where((levels[rows] < 0) | (rng.random(drawn.shape, np.float32) < chance), drawn, levels[rows])
-        case = truth(copies)
-        if outcome is not None:  # a copy shares its row's outcome as far as it shares its answers
-            case += (1 - chance) ** 3 * (outcome[rows] - case)
-        parts.append((copies, np.full(len(rows), weight / len(rows)), case))
+    theta = rng.normal(scores[:, 0], scores[:, 1])
+    filled = np.where(levels < 0, respondents.answers(theta, rng), levels)
+    patterns = Patterns.of(filled)
+    rarity = np.minimum(_DISCOUNT / patterns.weight, 1)[patterns.of_row]
     if exact:
-        patterns, probability = every_pattern(plan)
-        parts.append((patterns, probability * _MODEL_SHARE, truth(patterns)))
-    copies, weights, case = (np.concatenate(column) for column in zip(*parts, strict=True))
-    return _joined(copies, weights, case, (0.03 if outcome is None else 0.5) / n)
+        copies, weight = _all_copies(plan, filled, rarity, theta)
+        grain = 0.0
+    else:
+        rows = np.repeat(np.arange(n), rng.multinomial(min(_COPIES, 6_000_000 // levels.shape[1]), rarity / rarity.sum()))
+        drawn = respondents.answers(rng.normal(scores[rows, 0], scores[rows, 1]), rng)
+        copies = np.where(rng.random(drawn.shape, np.float32) < _REDRAWN, drawn, filled[rows])
+        weight = np.full(len(rows), rarity.sum() / len(rows))
+        grain = weight[0] / n
+    case = np.append(truth(filled) if outcome is None else outcome, truth(copies))
+    return _joined(np.vstack([filled, copies]), np.append(1 - rarity, weight), case, grain if outcome is None else 0.2 / n)

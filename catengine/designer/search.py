@@ -1,7 +1,8 @@
 """Find the recipe whose trees are shortest while they meet the goal on people who did not build them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from catengine.designer.judge import Judge, Record
 from catengine.threads import Progress, in_order
 
 _COARSE = (0, 2, 4, 6, 8, 10, 13)
+_ROUNDS = 4
+_HOPELESS = 3.0  # standard errors under a target, on the pilot
 _PLAIN_TREE_BONUS = 1.05  # a tree that hands over cannot be printed, so it must be this much shorter to win
 
 
@@ -23,10 +26,11 @@ class Fold(NamedTuple):
 class Goal:
     sensitivity: float
     specificity: float
-    margin: float  # standard errors by which an estimate should clear its target
+    margins: tuple[float, float]  # standard errors by which each estimate should clear its target
 
-    def shortfall(self, record: Record, z: float) -> tuple[float, float]:
-        sensitivity, specificity = record.bounds(z)
+    def shortfall(self, record: Record, z: float | None = None) -> tuple[float, float]:
+        """How far each estimate falls short, taken `z` standard errors down, or else by its margin."""
+        sensitivity, specificity = (record.bounds(margin if z is None else z)[k] for k, margin in enumerate(self.margins))
         return max(self.sensitivity - sensitivity - 1e-12, 0), max(self.specificity - specificity - 1e-12, 0)
 
 
@@ -36,19 +40,35 @@ class Trial(NamedTuple):
     final: Record  # the tree that would be shipped, on all real rows; without any, the same as `held_out`
 
 
+def _family(recipe: Recipe) -> tuple[bool, bool, bool]:
+    return recipe.hand_over, recipe.caps != (1, 1), recipe.busy < math.inf
+
+
 class Search:
     """`folds` estimate how a recipe does. `final` builds the tree that is shipped; without real rows it is the one fold."""
 
-    def __init__(self, plan: Plan, folds: list[Fold], final: Fold, goal: Goal, progress: Progress) -> None:
+    def __init__(self, plan: Plan, folds: list[Fold], final: Fold, goal: Goal, can_hand_over: bool, progress: Progress) -> None:
         self.plan, self.folds, self.final, self.goal, self._progress = plan, folds, final, goal, progress
         self._all = folds if final is folds[0] else [*folds, final]
+        self._can_hand_over = can_hand_over
+        self._families = [False, True] if can_hand_over and not final.builder.exact else [False]
         self.trials: dict[Recipe, Trial] = {}
 
+    def _hopeless(self, record: Record, longest: float) -> bool:
+        return record.mean_items > longest or any(self.goal.shortfall(record, -_HOPELESS))
+
     def _try(self, recipes: Iterable[Recipe]) -> None:
+        best = self.best() if self.trials else None
+        longest = 1.08 * best.held_out.mean_items if best and not any(self._rank(best)[:-1]) else math.inf
+
         def run(job: tuple[Recipe, Fold]) -> Record | None:
             recipe, (builder, judge) = job
             tree = builder.tree(recipe)
-            return None if tree is None else judge.record(*judge.run(self.plan.kernel, tree))
+            if tree is None:
+                return None
+            if judge.pilot and self._hopeless(first := judge.pilot.try_out(self.plan.kernel, tree), longest):
+                return first
+            return judge.try_out(self.plan.kernel, tree)
 
         new = [recipe for recipe in dict.fromkeys(recipes) if recipe not in self.trials]
         results = in_order(run, product(new, self._all))
@@ -64,61 +84,78 @@ class Search:
         """
         plain, careful = (
             map(max, self.goal.shortfall(trial.held_out, z), self.goal.shortfall(trial.final, z))
-            for z in (0, self.goal.margin)
+            for z in (0, None)
         )
         missed, flagged = plain
         close, nearly = careful
-        length = trial.held_out.mean_items * (_PLAIN_TREE_BONUS if trial.recipe.hand_over else 1)
+        unlike = abs(trial.final.mean_items - trial.held_out.mean_items)  # then the folds say little about it
+        length = (trial.held_out.mean_items + 2 * unlike) * (_PLAIN_TREE_BONUS if trial.recipe.hand_over else 1)
         return missed, close, flagged, nearly, length
 
-    def best(self, hand_over: bool | None = None) -> Trial:
-        return min((t for t in self.trials.values() if hand_over in (None, t.recipe.hand_over)), key=self._rank)
+    def best(self, among: Callable[[Recipe], bool] = lambda _: True) -> Trial:
+        return min((trial for trial in self.trials.values() if among(trial.recipe)), key=self._rank)
 
-    def _refine(self, hand_over: bool, steps: Iterable[float]) -> None:
+    def _refine(self, like: Recipe, steps: Iterable[float]) -> None:
+        """Move the prices of the best recipe of the same family."""
+        if not any(_family(recipe) == _family(like) for recipe in self.trials):
+            return
         for step in steps:
-            miss, false_alarm, *_ = self.best(hand_over).recipe
-            self._try(Recipe(miss + a, false_alarm + b, hand_over) for a, b in product((-step, 0, step), repeat=2))
+            best = self.best(lambda recipe: _family(recipe) == _family(like)).recipe
+            # Specificity that is not needed is spent by a long step down in the price of false alarms.
+            moves = [*product((-step, 0, step), repeat=2), (0, -3 * step)]
+            self._try(best._replace(miss=best.miss + a, false_alarm=best.false_alarm + b) for a, b in moves)
 
-    def _fill_gaps(self, hand_over: bool) -> None:
-        """Prices move whole busy branches at once. Hold those still, and trade the rare ones at other prices."""
-        miss, false_alarm, *_ = self.best(hand_over).recipe
-        for step in (1, 2):  # a trunk that falls short may be made up for in the twigs
-            shorter = [(miss - 0.5, false_alarm), (miss, false_alarm - 0.5)]
-            self._try(Recipe(miss + step, false_alarm + step, hand_over, trunk) for trunk in shorter)
-        for step in (2, 1, 0.5, 0.25):
-            best = self.best(hand_over).recipe
-            trunk = best.trunk or (best.miss, best.false_alarm)
-            moves = ((-step, 0), (0, -step), (-step, -step))
-            self._try(Recipe(best.miss + a, best.false_alarm + b, hand_over, trunk) for a, b in moves)
+    def _fill_gaps(self, hand_over: bool, steps: Sequence[float]) -> None:
+        plain = self.best(lambda recipe: _family(recipe) == (hand_over, False, False)).recipe
+        allowed = (1 - self.goal.sensitivity, 1 - self.goal.specificity)
+        capped = [
+            Recipe(plain.miss - lower, plain.false_alarm, hand_over, (share * allowed[0], share * allowed[1]))
+            for lower, share in product((0.5, 1.5), (0.92, 0.85, 0.75, 0.6, 0.4, 0.2))
+        ]
+        discounted = [
+            Recipe(plain.miss + higher, plain.false_alarm - lower, hand_over, busy=plain.miss - discount)
+            for higher, lower, discount in product((1, 3), (0, 3), (0.5, 1))
+        ]
+        for family in (capped, discounted):
+            self._try(family)
+            self._refine(family[0], steps)
 
-    def _look_ahead(self, recipes: list[Recipe]) -> None:
+    def _look_ahead(self) -> list[Recipe]:
+        """Improve the graphs around the best recipe so far, round by round. Returns the last round's recipes."""
+        around = [Recipe(price, price) for price in (4, 7)]
+
         def improve(fold: Fold) -> None:
-            for recipe in recipes:
+            for recipe in around:
                 fold.builder.look_ahead(recipe, breadth=3)
 
-        list(in_order(improve, self._all))
-        self.trials.clear()  # the same recipes now give other trees
-
-    def run(self, can_hand_over: bool) -> Trial:
-        exact = self.final.builder.exact
-        families = [False, True] if can_hand_over and not exact else [False]
-        rounds = 0 if exact else 4
-        around = [Recipe(price, price) for price in (4, 7)]
-        for done in range(rounds):
-            self._progress("Looking ahead", done + 1, rounds + 4)
-            self._look_ahead(around)
-            start = product(_COARSE[1::2], _COARSE[1::2], families)
-            self._try([*around, *(Recipe(*recipe) for recipe in start)])
-            self._refine(self.best().recipe.hand_over, (2, 1))
+        for done in range(_ROUNDS):
+            self._progress("Looking ahead", done + 1, _ROUNDS + 4)
+            list(in_order(improve, self._all))
+            self.trials.clear()  # the same recipes now give other trees
+            self._try([*around, *(Recipe(*recipe) for recipe in product(_COARSE[1::2], _COARSE[1::2], self._families))])
+            hand_over = self.best().recipe.hand_over
+            self._refine(Recipe(0, 0, hand_over), (2, 1))
+            self._fill_gaps(hand_over, ())
             best = self.best().recipe
             around = [best, best._replace(miss=best.miss - 1, false_alarm=best.false_alarm - 1)]
-        self._progress("Choosing the operating point", rounds + 1, rounds + 4)
+        return around
+
+    def run(self) -> Trial:
+        builder, judge = self.final
+        if not builder.exact:
+            # To know where to look, the pilot is enough.
+            folds, final = ([pilot := Fold(builder, judge.pilot)], pilot) if judge.pilot else (self.folds, self.final)
+            goal = replace(self.goal, margins=(1, 1)) if judge.pilot else self.goal
+            self._try(Search(self.plan, folds, final, goal, self._can_hand_over, self._progress)._look_ahead())
+        self._progress("Choosing the operating point", _ROUNDS + 1, _ROUNDS + 4)
+        families = self._families
         self._try(Recipe(*recipe) for recipe in product(_COARSE, _COARSE, families))
-        if can_hand_over and any(self._rank(self.best())[:-1]):
+        if self._can_hand_over and any(self._rank(self.best())[:-1]):
             families = [False, True]
             self._try(Recipe(price, price, True) for price in (8, 10, 13, 20))
         for hand_over in families:
-            self._progress("Choosing the operating point", rounds + 2 + hand_over, rounds + 4)
-            self._refine(hand_over, (1, 1, 0.5, 0.25))
-            self._fill_gaps(hand_over)
+            self._progress("Choosing the operating point", _ROUNDS + 2 + hand_over, _ROUNDS + 4)
+            self._refine(Recipe(0, 0, hand_over), (1, 1, 0.5))
+        self._fill_gaps(self.best().recipe.hand_over, (1, 0.5))
+        self._refine(self.best().recipe, (0.5, 0.25, 0.125))
         return self.best()

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Content = str | bytes | Iterable[str]
 
 
-def write_files(folder: Path, files: Mapping[str, Content], inputs: Iterable[Path | str | None] = ()) -> None:
+def write_files(folder: Path, files: Mapping[str, Content], inputs: Iterable[Path | str | None] = (), private: bool = False) -> None:
     """Write every file beside its place first, and only then move them all in. `inputs` are never overwritten."""
     protected = {Path(path).resolve() for path in inputs if path}
     for name in files:
@@ -32,6 +32,8 @@ def write_files(folder: Path, files: Mapping[str, Content], inputs: Iterable[Pat
                 with Path(staging, name).open("wb") as file:
                     for part in [content] if isinstance(content, str | bytes) else content:
                         file.write(part.encode() if isinstance(part, str) else part)
+                if private:
+                    Path(staging, name).chmod(0o600)
             for name in files:
                 Path(staging, name).replace(folder / name)
     except OSError as error:

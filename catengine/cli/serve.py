@@ -1,0 +1,145 @@
+"""`catengine serve`, `export`, `wording` and `static`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from catengine.cli import options as o
+from catengine.cli import steps
+from catengine.errors import InputError, require
+from catengine.files.banks import load_bank
+from catengine.files.wordings import wording_template
+from catengine.schema import names_of
+
+if TYPE_CHECKING:
+    from catengine.service.settings import Offer
+
+Folder = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
+MaybeProtocol = Annotated[str | None, Option(metavar="P", help="A protocol file, or a shipped one. Default: precision.")]
+Preview = Annotated[bool, Option("--preview", help="Try the test with topic labels in place of its wording.")]
+Origins = Annotated[list[str] | None, Option("--origin", metavar="URL", help="A site that may embed the test; repeatable.")]
+Database = Annotated[
+    str | None,
+    Option(metavar="URL", envvar="CATENGINE_DATABASE", help="A SQLite file, or postgresql://… Default: catengine.db."),
+]
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None and value is not False}
+
+
+def _offer(bank: str, wording: Path | None, **options: Any) -> "Offer":
+    from catengine.service.settings import Offer
+
+    return Offer.checked(_given(bank=bank, wording=wording and str(wording), **options), "The test")
+
+
+def serve(
+    bank: Annotated[str, Argument(metavar="BANK", help="A bank, or a TOML config file with several tests.")],
+    protocol: MaybeProtocol = None,
+    wording: o.Wording = None,
+    preview: Preview = False,
+    port: Annotated[int | None, Option(metavar="N", help="Default: 8000.")] = None,
+    host: Annotated[str | None, Option(metavar="ADDRESS", help="Default: 127.0.0.1, this machine alone.")] = None,
+    database: Database = None,
+    origins: Origins = None,
+    workers: Annotated[int | None, Option(metavar="N", help="Processes that answer requests. Default: 1.")] = None,
+    show_result: Annotated[bool, Option("--show-result", help="Show respondents their class and score.")] = False,
+    open_fhir: Annotated[bool, Option("--open-fhir", help="Let FHIR clients get scores without the key.")] = False,
+    public_url: Annotated[str | None, Option(metavar="URL", help="The service's address behind a proxy.")] = None,
+    sessions_per_minute: Annotated[int | None, Option(metavar="N", help="From one address. Default: 6,000.")] = None,
+    first_code: o.FirstCode = None,
+    model: o.Model = None,
+    scaling: o.Scaling = None,
+) -> None:
+    """Put a test online: a page, a widget, an API and FHIR."""
+    require("serve", "fastapi", "uvicorn", "sqlalchemy", "alembic")
+    from catengine.service import server
+    from catengine.service.settings import Settings, load_settings, name_for
+
+    own = _given(protocol=protocol, preview=preview, show_result=show_result, first_code=first_code, model=model, scaling=scaling)
+    if not bank.lower().endswith(".toml"):
+        settings: dict[str, Any] = {"tests": {name_for(bank): _offer(bank, wording, **own)}}
+    elif own or wording:
+        raise InputError(f"--{next(iter(own), 'wording').replace('_', '-')} belongs to one test. Set it in {bank}.")
+    else:
+        settings = dict(load_settings(bank))
+    if database and "://" not in database:  # from here, not from the config file's folder
+        database = str(Path(database).absolute())
+    settings |= _given(port=port, host=host, database=database, workers=workers, open_fhir=open_fhir)
+    settings |= _given(public_url=public_url, sessions_per_minute=sessions_per_minute)
+    settings["origins"] = [*settings.get("origins", ()), *names_of(",".join(origins or ()))]
+    server.serve(Settings.checked(settings, "The service's options"))
+
+
+def export(
+    out: Folder,
+    config: Annotated[Path | None, Argument(metavar="[CONFIG]", help="The config file that names the database.")] = None,
+    database: Database = None,
+    test: Annotated[str | None, Option(metavar="NAME", help="Only this test's sessions.")] = None,
+) -> None:
+    """Write a service's stored sessions as CSV."""
+    require("serve", "sqlalchemy", "alembic")
+    from catengine.service.database import database_url
+    from catengine.service.export import exports
+    from catengine.service.settings import DEFAULT_DATABASE, load_settings
+    from catengine.service.store import Store
+
+    steps.check_out(out)
+    if config and not database:
+        settings = load_settings(config)
+        url = database_url(settings.database, settings.folder)
+    else:
+        url = database_url(database or DEFAULT_DATABASE)
+    if url.drivername == "sqlite" and not Path(str(url.database)).is_file():
+        raise InputError(f"There is no database at {url.database}. Name the service's with --database.")
+    store = Store(url)
+    try:
+        steps.write(out, exports(store, test), private=True)
+    finally:
+        store.engine.dispose()
+
+
+def wording(
+    bank: o.BankName,
+    out: Folder = Path(),
+    first_code: o.FirstCode = None,
+    model: o.Model = None,
+    scaling: o.Scaling = None,
+) -> None:
+    """Write a wording file to fill in."""
+    steps.check_out(out)
+    if (out / "wording.toml").exists():
+        raise InputError(f"{out / 'wording.toml'} exists, and may hold your work. Choose another --out.")
+    loaded = load_bank(bank, model=model, scaling=scaling, first_code=first_code)
+    print(steps.describe(loaded))
+    steps.write(out, {"wording.toml": wording_template(loaded)})
+
+
+def static(
+    bank: o.BankName,
+    out: Folder,
+    protocol: MaybeProtocol = None,
+    wording: o.Wording = None,
+    preview: Preview = False,
+    origins: Origins = None,
+    first_code: o.FirstCode = None,
+    model: o.Model = None,
+    scaling: o.Scaling = None,
+) -> None:
+    """Write a test as one HTML file that needs no server."""
+    from catengine.embed.pages import static_page
+    from catengine.service.settings import name_for
+
+    steps.check_out(out)
+    offer = _offer(bank, wording, protocol=protocol, preview=preview, first_code=first_code, model=model, scaling=scaling)
+    instrument = offer.load(name_for(bank))
+    page, skips = static_page(instrument, names_of(",".join(origins or ())))
+    print(
+        steps.describe(instrument.bank),
+        "The file stores nothing: a host page must keep what it posts. Its source holds the classes.",
+        f"It follows {skips} skips, besides those of items asked first. One more ends the test with no class.",
+        sep="\n",
+    )
+    steps.write(out, {"test.html": page}, bank, protocol, wording)

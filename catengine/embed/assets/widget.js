@@ -1,0 +1,284 @@
+// <catengine-test>: an adaptive test as a web component. All text is set as text, never as markup.
+(() => {
+  if (customElements.get("catengine-test")) return;
+  const HOME = new URL(".", document.currentScript?.src || "http://localhost/").href;
+  const PREVIEW = "Preview. These are topic labels, not the questions. Not for use with respondents.";
+  const BEFORE_WORDING = { offline: "No connection. Trying again…", failed: "This questionnaire cannot be opened." };
+
+  const STYLE = new CSSStyleSheet();
+  STYLE.replaceSync(`
+    :host { display: block; max-width: 36rem; margin: 0 auto; --accent: var(--catengine-accent, #0b5c8a); }
+    * { box-sizing: border-box; }
+    [hidden] { display: none !important; }
+    .test { font-size: 1.0625rem; line-height: 1.45; text-align: start; color: #1f2937; background: #fff;
+            white-space: normal; overflow-wrap: anywhere; }
+    p { margin: .6rem 0; white-space: pre-line; }
+    .title { font-size: 1rem; font-weight: 600; color: #4b5563; margin: .5rem 0; }
+    .notice { background: #fff7e6; border: 1px solid #b26a00; border-radius: .5rem; padding: .5rem .8rem; font-size: .9rem; }
+    .notice:empty { padding: 0; border: 0; margin: 0; }
+    fieldset { border: 0; padding: 0; margin: 1.2rem 0 0; min-width: 0; }
+    legend, .done { font-size: 1.3rem; font-weight: 600; padding: 0; margin-bottom: .8rem; white-space: pre-line; }
+    .done { margin-top: 1.2rem; }
+    legend small { display: block; font-size: .9rem; font-weight: 400; color: #4b5563; }
+    [tabindex="-1"]:focus { outline: none; }
+    label { display: flex; gap: .8rem; align-items: center; min-height: 3.2rem; margin: .5rem 0; padding: .6rem 1rem;
+            border: 1px solid #858d99; border-radius: .6rem; cursor: pointer; }
+    label:has(:checked) { border-color: var(--accent); box-shadow: 0 0 0 1px var(--accent); background: #eef6fb; }
+    input { flex: none; width: 1.25rem; height: 1.25rem; margin: 0; accent-color: var(--accent); }
+    input:focus-visible, button:focus-visible, summary:focus-visible, a:focus-visible {
+      outline: 3px solid var(--accent); outline-offset: 2px; }
+    .buttons { display: flex; flex-wrap: wrap; gap: .5rem; margin-top: 1rem; }
+    button { font: inherit; min-height: 3rem; padding: 0 1rem; border: 1px solid #858d99; border-radius: .6rem;
+             color: var(--accent); background: #fff; cursor: pointer; touch-action: manipulation; }
+    button[type="submit"] { flex: 1 0 100%; color: #fff; background: var(--accent); border-color: var(--accent); font-weight: 600; }
+    .skip { margin-inline-start: auto; }
+    [aria-busy="true"] button { opacity: .6; }
+    details, .urgent { margin: 1.2rem 0; padding: .2rem 1rem; border-radius: .6rem; background: #f1f5f9; }
+    .urgent { border-inline-start: 4px solid var(--accent); }
+    .urgent:empty { margin: 0; padding: 0; border: 0; }
+    summary { padding: .6rem 0; color: var(--accent); font-weight: 600; cursor: pointer; }
+    a { color: var(--accent); display: inline-block; padding: .3rem 0; }
+  `);
+
+  function element(tag, attributes = {}, ...children) {
+    const node = document.createElement(tag);
+    for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+    node.append(...children.filter(Boolean));
+    return node;
+  }
+
+  // Per tab: it outlasts a reload, and the next person at this computer does not inherit it.
+  class Memory {
+    constructor(parts) {
+      this.key = JSON.stringify(["catengine", ...parts]);
+    }
+
+    get() {
+      try {
+        return JSON.parse(sessionStorage.getItem(this.key));
+      } catch {
+        return null; // some browsers deny storage to an iframe
+      }
+    }
+
+    set(value) {
+      try {
+        sessionStorage.setItem(this.key, JSON.stringify(value));
+      } catch {
+        // The test still runs, but a reload starts it anew.
+      }
+    }
+  }
+
+  class Service {
+    constructor(address, start, onConnection) {
+      this.base = new URL(address.replace(/\/?$/, "/"), document.baseURI);
+      this.start = start;
+      this.onConnection = onConnection;
+      this.memory = new Memory([this.base.href, start]);
+    }
+
+    // Tries until the service answers. That is safe: an answer that arrived twice is recorded once.
+    async request(path, body) {
+      const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+      for (let wait = 500; ; wait = Math.min(2 * wait, 5000)) {
+        try {
+          const reply = await fetch(new URL(path, this.base), { ...options, signal: AbortSignal.timeout(15000) });
+          if (reply.status < 500 && reply.status !== 429) {
+            const data = await reply.json();
+            this.onConnection(true);
+            return { status: reply.status, data };
+          }
+        } catch {
+          // Offline, or too slow.
+        }
+        this.onConnection(false);
+        await new Promise((resolve) => setTimeout(resolve, wait));
+      }
+    }
+
+    // A 409 carries the session as it now stands.
+    static usable({ status, data }) {
+      if (status >= 400 && status !== 409) throw new Error(`catengine: ${data.detail}`);
+      return data;
+    }
+
+    async wording() {
+      const query = this.start.test ? `?test=${encodeURIComponent(this.start.test)}` : "";
+      return Service.usable(await this.request(`wording${query}`));
+    }
+
+    async open() {
+      const id = this.memory.get();
+      let reply = id && (await this.request(`sessions/${id}`));
+      if (!reply || reply.status === 404) reply = await this.request("sessions", this.start);
+      const state = Service.usable(reply);
+      this.memory.set((this.id = state.id));
+      return state;
+    }
+
+    async send(kind, body) {
+      return Service.usable(await this.request(`sessions/${this.id}/${kind}`, body));
+    }
+
+    forget() {
+      this.memory.set(null);
+    }
+  }
+
+  class Test extends HTMLElement {
+    static Memory = Memory;
+    #state; // the session, as the backend last gave it
+    #place; // which of its questions is on show; history.length is the pending one
+    #told = new Set(); // the flags that the host has heard of
+    #busy = false;
+    #view = element("div");
+    #status = element("p", { class: "notice", role: "status" });
+    #urgent = element("div", { class: "urgent", role: "alert" });
+    #inReach = element("details", { hidden: "" });
+
+    connectedCallback() {
+      if (this.shadowRoot) return;
+      const root = this.attachShadow({ mode: "open" });
+      root.adoptedStyleSheets = [STYLE];
+      const frame = element("div", { class: "test" }, this.#view, this.#status, this.#inReach);
+      root.append(frame);
+      const start = Object.fromEntries(["test", "participant", "group"].map((name) => [name, this.getAttribute(name) || null]));
+      this.backend ??= new Service(this.getAttribute("service") ?? HOME, start, (up) => this.#say(up ? null : "offline"));
+      this.#attempt(async () => {
+        const wording = (this.wording ??= await this.backend.wording());
+        Object.assign(frame, { lang: wording.language, dir: wording.direction });
+        const level = this.getAttribute("heading-level") ?? "2";
+        if (wording.preview) frame.prepend(element("p", { class: "notice", lang: "en" }, PREVIEW));
+        this.#view.before(element("div", { class: "title", role: "heading", "aria-level": level }, wording.title), this.#urgent);
+        this.#inReach.append(element("summary", {}, wording.interface.help), ...this.#help());
+        this.#inReach.hidden = false;
+        this.#adopt(await this.backend.open(), false);
+      });
+    }
+
+    #say(key) {
+      this.#status.textContent = key ? (this.wording?.interface ?? BEFORE_WORDING)[key] : "";
+    }
+
+    #tell(type, detail) {
+      const options = { detail: { session: this.#state.id, ...detail }, bubbles: true, composed: true };
+      this.dispatchEvent(new CustomEvent(`catengine-${type}`, options));
+    }
+
+    async #attempt(work) {
+      if (this.#busy) return;
+      this.#view.setAttribute("aria-busy", (this.#busy = true));
+      try {
+        await work();
+      } catch (error) {
+        console.error(error);
+        this.#view.replaceChildren();
+        this.#say("failed");
+        if (this.wording) this.#showHelp();
+      }
+      this.#view.setAttribute("aria-busy", (this.#busy = false));
+    }
+
+    #help() {
+      const { text, links } = this.wording.help;
+      const link = ({ url, label }) => element("a", { href: url, target: "_blank", rel: "noreferrer" }, label);
+      return [element("p", {}, text), ...links.map((one) => element("p", {}, link(one)))];
+    }
+
+    #showHelp() {
+      if (this.#urgent.hasChildNodes()) return;
+      this.#urgent.append(...this.#help());
+      this.#inReach.hidden = true;
+    }
+
+    #adopt(state, focus, place = state.history.length) {
+      this.#state = state;
+      for (const item of state.flags.filter((item) => !this.#told.has(item))) {
+        this.#told.add(item);
+        this.#showHelp();
+        this.#tell("flag", { item });
+      }
+      if (state.item) return this.#ask(Math.min(place, state.history.length), focus);
+      this.#finish(focus);
+      this.#tell("complete", { flags: state.flags, ...state.result, ...state.forHost });
+    }
+
+    #respond(item, response) {
+      const { history, revision } = this.#state;
+      const earlier = history[this.#place];
+      return this.#attempt(async () => {
+        if (earlier?.response === response) return this.#ask(this.#place + 1, true);
+        const state = await (earlier
+          ? this.backend.send("changes", { item, response, revision })
+          : this.backend.send("answers", { item, response }));
+        this.#tell("answer", { item, response });
+        this.#adopt(state, true, earlier && this.#place + 1);
+      });
+    }
+
+    #button(key, action) {
+      const button = element("button", { class: key, type: action ? "button" : "submit" }, this.wording.interface[key]);
+      button.addEventListener("click", (event) => {
+        // The second half of a double click would land on the next question.
+        if (event.detail > 1 || this.#busy) event.preventDefault();
+        else action?.();
+      });
+      return button;
+    }
+
+    #show(focus, target, ...nodes) {
+      this.#say(null);
+      this.#view.replaceChildren(...nodes.filter(Boolean));
+      if (focus) target.focus();
+    }
+
+    #ask(place, focus) {
+      const { item, response } = this.#state.history[(this.#place = place)] ?? this.#state;
+      const { instructions, interface: words } = this.wording;
+      const number = element("small", {}, words.question.replace("{n}", place + 1));
+      const legend = element("legend", { tabindex: "-1" }, number, item.text);
+      const choices = item.options.map(({ code, label }) => {
+        const input = element("input", { type: "radio", name: "response", value: code });
+        input.checked = code === response;
+        input.addEventListener("change", () => {
+          if (!item.help_on.includes(code)) return;
+          this.#showHelp();
+          this.#urgent.scrollIntoView({ block: "nearest" });
+        });
+        return element("label", {}, input, label);
+      });
+      const buttons = [
+        this.#button("next"),
+        place > 0 && this.#button("back", () => this.#ask(place - 1, true)),
+        this.#button("skip", () => this.#respond(item.id, null)),
+      ];
+      const fields = element("fieldset", { "data-item": item.id }, legend, ...choices);
+      const form = element("form", {}, fields, element("div", { class: "buttons" }, ...buttons));
+      form.addEventListener("submit", (event) => {
+        event.preventDefault();
+        const chosen = form.querySelector(":checked");
+        if (chosen) this.#respond(item.id, Number(chosen.value));
+        else this.#say("choose");
+      });
+      this.#show(focus, legend, instructions && element("p", {}, instructions), form);
+    }
+
+    #finish(focus) {
+      const words = this.wording.interface;
+      const { classification, score } = this.#state.result ?? {};
+      const done = element("p", { class: "done", tabindex: "-1" }, words.done);
+      const lines = [words[classification], score != null && words.score.replace("{score}", score)];
+      const again = () => {
+        this.backend.forget();
+        location.reload();
+      };
+      const restart = this.hasAttribute("restartable") && this.#button("again", again);
+      this.#show(focus, done, done, ...lines.map((line) => line && element("p", {}, line)), restart);
+      done.after(this.#urgent);
+      this.#showHelp();
+    }
+  }
+
+  customElements.define("catengine-test", Test);
+})();

@@ -1,0 +1,52 @@
+"""A test as it is put to respondents: a bank, a protocol and their wording."""
+
+from functools import cached_property
+from typing import Any, Literal, Self
+
+from catengine.bank import Bank
+from catengine.cat.plan import Plan, plan_for
+from catengine.protocol import Protocol
+from catengine.schema import Frozen, digest_of
+from catengine.wording import Wording
+
+
+class Instrument(Frozen):
+    """Stored whole in the database, so that a session keeps what it began with."""
+
+    format: Literal[1] = 1
+    name: str
+    bank: Bank
+    protocol: Protocol
+    wording: Wording
+
+    @classmethod
+    def of(cls, name: str, bank: Bank, protocol: Protocol, wording: Wording) -> Self:
+        Plan(bank, protocol)  # refuses a protocol that does not fit the bank
+        return cls(name=name, bank=bank.coded_from(protocol.first_code or 0), protocol=protocol, wording=wording)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self.model_dump(mode="json"))
+
+    @property
+    def plan(self) -> Plan:
+        return plan_for(self.bank, self.protocol)
+
+    @cached_property
+    def questions(self) -> dict[str, dict[str, Any]]:
+        """Each item as a browser gets it. `help_on` lists the answers that bring up the help resources."""
+        flagging = self.plan.flagging_codes()
+        return {
+            item.id: {
+                "id": item.id,
+                "text": (worded := self.wording.items[item.id]).text,
+                "options": [{"code": c, "label": label} for c, label in zip(item.codes, worded.options, strict=True)],
+                "help_on": flagging.get(j, []),
+            }
+            for j, item in enumerate(self.bank.items)
+        }
+
+    @cached_property
+    def surroundings(self) -> dict[str, Any]:
+        """All that a respondent reads, apart from the questions."""
+        return self.wording.model_dump(mode="json", exclude={"items", "options", "format"})

@@ -1,0 +1,23 @@
+"""Origins: the sites that may embed a test."""
+
+import re
+from collections.abc import Iterable
+
+from catengine.errors import InputError
+
+_ORIGIN = re.compile(r"(https?)://([a-z0-9.-]+|\[[0-9a-f:]+\])(:\d{1,5})?/?", re.ASCII)
+
+
+def checked_origins(origins: Iterable[str]) -> list[str]:
+    """The origins as a browser spells them."""
+    found = []
+    for origin in origins:
+        match = _ORIGIN.fullmatch(origin.strip().lower())
+        if match is None:
+            raise InputError(
+                f"'{origin}' is not an origin. Name each site by its scheme and host, with no path or wildcard, "
+                "as in https://survey.example.org."
+            )
+        scheme, host, port = match.groups("")
+        found.append(f"{scheme}://{host}{'' if port == {'http': ':80', 'https': ':443'}[scheme] else port}")
+    return found

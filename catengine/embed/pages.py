@@ -1,0 +1,56 @@
+"""The respondent's page: served, or as one file that runs a protocol's tree by itself."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from catengine.cat.unfold import End, Question, TooLargeError, unfold
+from catengine.embed.instrument import Instrument
+from catengine.embed.origins import checked_origins
+from catengine.provenance import provenance
+
+MOST_SKIPS = 3
+_STATES_FOR_SKIPS = 100_000
+_TEMPLATES = Environment(
+    loader=PackageLoader("catengine.embed", "assets"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+)
+
+
+def script(name: str) -> str:
+    return files("catengine.embed").joinpath("assets", name).read_text(encoding="utf-8")
+
+
+def _page(instrument: Instrument, origins: Sequence[str], inline: Sequence[str], **data: Any) -> str:
+    settings = {"test": instrument.name, "wording": instrument.surroundings, "origins": origins, **data}
+    return _TEMPLATES.get_template("page.html").render(wording=instrument.wording, settings=settings, inline=inline)
+
+
+def served_page(instrument: Instrument, origins: Sequence[str]) -> str:
+    return _page(instrument, origins, ())
+
+
+def _with_skips(instrument: Instrument) -> tuple[list[Question | End], int]:
+    """The tree that follows as many skips on a path as fit, and that number."""
+    nodes = unfold(instrument.plan, skips=0)
+    for skips in range(1, MOST_SKIPS + 1):
+        try:
+            nodes = unfold(instrument.plan, skips=skips, limit=_STATES_FOR_SKIPS)
+        except TooLargeError:
+            return nodes, skips - 1
+    return nodes, MOST_SKIPS
+
+
+def static_page(instrument: Instrument, origins: Sequence[str] = ()) -> tuple[str, int]:
+    """The page that needs no server, and the number of skips after which it can still give a result."""
+    allowed = checked_origins(origins)
+    nodes, skips = _with_skips(instrument)
+    asked = {node.item for node in nodes if isinstance(node, Question)}
+    tree = {
+        "nodes": [{key: value for key, value in vars(node).items() if value is not None} for node in nodes],
+        "questions": {name: question for name, question in instrument.questions.items() if name in asked},
+        "digest": instrument.digest,
+        "made": provenance(instrument.bank, instrument.protocol),
+    }
+    return _page(instrument, allowed, [script(name) for name in ("widget.js", "tree.js", "page.js")], tree=tree), skips

@@ -1,0 +1,67 @@
+"""The ASGI app, which runs alone or mounted in another."""
+
+from pathlib import Path
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import HTMLResponse, Response
+from jinja2 import Environment, PackageLoader
+from starlette.exceptions import HTTPException
+
+from catengine.errors import InputError
+from catengine.service.context import Context
+from catengine.service.fhir.request import FhirError
+from catengine.service.fhir.routes import fhir_routes
+from catengine.service.guards import Guard, refusal
+from catengine.service.keyholder import keyholder_routes
+from catengine.service.messages import problems
+from catengine.service.respondent import respondent_routes
+from catengine.service.settings import Settings, load_settings
+from catengine.service.store import UnavailableError
+from catengine.version import __version__
+
+_ABOUT = "Adaptive tests over HTTP. Routes that need the key take the header Authorization: Bearer KEY."
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return refusal(request.scope, error.status_code, error.detail, error.headers)
+    if isinstance(error, UnavailableError):
+        return refusal(request.scope, 503, str(error), {"Retry-After": "1"})
+    if isinstance(error, FhirError):
+        return refusal(request.scope, error.status, str(error), code=error.code)
+    text = str(error)
+    if isinstance(error, RequestValidationError):
+        fault = error.errors()[0]
+        cure = " Send a JSON object, with Content-Type: application/json." if fault["loc"] == ("body",) else ""
+        text = f"{ascii('.'.join(map(str, fault['loc']))[:200])}: {fault['msg']}.{cure}"
+    return refusal(request.scope, 422, text)
+
+
+def create_app(settings: Settings | str | Path) -> FastAPI:
+    """The service, from its settings or its config file. The database is migrated before this returns."""
+    settings = settings if isinstance(settings, Settings) else load_settings(settings)
+    context = Context(settings)
+    app = FastAPI(title="catengine", version=__version__, description=_ABOUT, docs_url=None, redoc_url=None)
+    app.state.context = context
+    for routes in (respondent_routes, keyholder_routes, fhir_routes):
+        app.include_router(routes(context))
+
+    @app.get("/health", tags=["Service"], responses=problems(503))
+    def health() -> dict[str, str]:
+        """Whether the service can reach its database."""
+        context.store.check()
+        return {"status": "ok"}
+
+    @app.get("/docs", include_in_schema=False)
+    def docs() -> Response:  # FastAPI's own page loads its scripts from a CDN
+        templates = Environment(loader=PackageLoader("catengine.service"), autoescape=True)
+        return HTMLResponse(templates.get_template("docs.html").render(app.openapi()))
+
+    for kind in (HTTPException, RequestValidationError, InputError):
+        app.add_exception_handler(kind, _refuse)
+    app.add_middleware(Guard, origins=settings.origins)
+    if settings.origins:
+        app.add_middleware(CORSMiddleware, allow_origins=settings.origins, allow_methods=["*"], allow_headers=["*"])
+    return app

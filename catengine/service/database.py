@@ -1,0 +1,104 @@
+"""The database: its tables, the connection to it, and its migrations."""
+
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+
+from catengine.errors import InputError, require
+from catengine.service.private import keep_private
+
+METADATA = sa.MetaData()
+VERSION_TABLE = "catengine_version"
+_MIGRATION_LOCK = 0x636174
+
+# Times are ISO 8601 text in UTC, which sorts and reads the same in both databases.
+INSTRUMENTS = sa.Table(
+    "catengine_instruments",
+    METADATA,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("created", sa.Text, nullable=False),
+    sa.Column("content", sa.Text, nullable=False),
+)
+# One row holds a whole session, so an answer, its result and its flag are one atomic write.
+SESSIONS = sa.Table(
+    "catengine_sessions",
+    METADATA,
+    sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+    sa.Column("test", sa.Text, nullable=False),
+    sa.Column("instrument", sa.Text, sa.ForeignKey(INSTRUMENTS.c.digest), nullable=False),
+    sa.Column("participant", sa.Text),
+    sa.Column("group", sa.Text),
+    sa.Column("seed", sa.BigInteger, nullable=False),
+    sa.Column("started", sa.Text, nullable=False),
+    sa.Column("updated", sa.Text, nullable=False),
+    sa.Column("revision", sa.Integer, nullable=False),
+    sa.Column("pending", sa.Text),
+    sa.Column("flagged", sa.Boolean, nullable=False),
+    sa.Column("log", sa.JSON, nullable=False),
+    sa.Column("result", sa.JSON, nullable=False),
+    sa.Index("catengine_sessions_flagged", "flagged", "number"),
+    sa.Index("catengine_sessions_participant", "participant", "number"),
+)
+
+
+def database_url(database: str, folder: Path = Path()) -> sa.URL:
+    try:
+        url = sa.make_url(database) if "://" in database else sa.URL.create("sqlite", database=database)
+    except (sa.exc.ArgumentError, ValueError):
+        url = sa.URL.create("unreadable")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        require("postgres", "psycopg")
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise InputError("--database takes a SQLite file's path, sqlite:///PATH, or postgresql://USER@HOST/NAME.")
+    return sa.URL.create("sqlite", database=str((folder / str(url.database)).absolute()))
+
+
+def shown(url: sa.URL) -> str:
+    """The database's name without its password."""
+    return str(url.database) if url.drivername == "sqlite" else f"PostgreSQL database {url.database}"
+
+
+def _sqlite_settings(connection: Any, _: object) -> None:
+    # FULL: an acknowledged answer outlasts a power cut. secure_delete: a deleted one is overwritten.
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON", "foreign_keys=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _migrate(engine: sa.Engine) -> None:
+    config = Config()
+    config.set_main_option("script_location", "catengine.service:migrations")
+    with engine.connect() as connection:
+        # One transaction under a lock: all or nothing, and once, however many workers start together.
+        if engine.name == "sqlite":
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            connection.execution_options(isolation_level="READ COMMITTED")
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        config.attributes["connection"] = connection
+        command.upgrade(config, "head")
+        connection.commit()
+
+
+def connect(url: sa.URL) -> sa.Engine:
+    """An engine on a database that is up to date. Each statement commits by itself."""
+    options: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True, "pool_timeout": 10}
+    if url.drivername == "sqlite":
+        keep_private(Path(str(url.database)))  # SQLite gives its side files the same permissions
+        engine = sa.create_engine(url, connect_args={"timeout": 10}, pool_size=40, **options)
+        sa.event.listen(engine, "connect", _sqlite_settings)
+    else:
+        patience = {"connect_timeout": 5, "tcp_user_timeout": 10_000}
+        engine = sa.create_engine(url, connect_args=patience, pool_size=10, max_overflow=0, pool_pre_ping=True, **options)
+    try:
+        _migrate(engine)
+    except sa.exc.DBAPIError as error:
+        raise InputError(f"Cannot open {shown(url)}: {str(error.orig).splitlines()[0]}. Check --database.") from None
+    except CommandError:
+        raise InputError(f"A later release of catengine wrote {shown(url)}. Upgrade catengine to open it.") from None
+    return engine

@@ -1,0 +1,69 @@
+"""Stored sessions as CSV."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import fields
+from typing import Any
+
+import pandas as pd
+
+from catengine.bank import Bank
+from catengine.cat.session import Result
+from catengine.errors import InputError, suggest
+from catengine.files.output import as_csv
+from catengine.service.database import SESSIONS
+from catengine.service.records import Record
+from catengine.service.store import Store
+
+_ABOUT = ["id", "participant", "test", "group", "started", "updated", "finished", "shown"]
+_SUMMARY = [*_ABOUT, *(field.name for field in fields(Result) if field.name != "answers"), "instrument", "version"]
+Rows = Callable[[Record], Iterable[Sequence[Any]]]
+
+
+def _session_rows(record: Record) -> Iterable[Sequence[Any]]:
+    summary = record.summary()
+    return [[" ".join(cell) if isinstance(cell := summary[name], list) else cell for name in _SUMMARY]]
+
+
+def _log_rows(record: Record) -> Iterator[Sequence[Any]]:
+    seen = set()
+    for step, (item, response, time) in enumerate(record.log, 1):
+        event = "change" if item in seen else "skip" if response is None else "answer"
+        seen.add(item)
+        yield record.id, record.participant, step, time, event, item, response
+
+
+def _response_table(bank: Bank) -> tuple[list[str], Rows]:
+    """Nothing but the id, the items and any group, so that `score` and `calibrate` need no options."""
+    ids, group = bank.ids, [bank.group_by or "group"] if bank.groups else []
+    return ["id", *group, *ids], lambda r: [[r.id, *[r.group] * len(group), *map(r.responses.get, ids)]]
+
+
+def exports(store: Store, test: str | None = None) -> dict[str, Iterator[str]]:
+    """Each file's name and its text, which is read from the database piece by piece as it is wanted."""
+    instruments = store.instruments_used()
+    names = sorted({one.name for one in instruments.values()})
+    if test is not None and test not in names:
+        raise InputError(f"No session of a test named '{test}' is stored. {suggest(test, names) if names else ''}")
+    instruments = {digest: one for digest, one in instruments.items() if test in (None, one.name)}
+
+    def table(digests: Iterable[str], columns: list[str], rows: Rows) -> Iterator[str]:
+        pages = store.pages(SESSIONS.c.instrument.in_(list(digests)))
+        cells = ([row for record in page for row in rows(record)] for page in pages)
+        return as_csv(pd.DataFrame(page, columns=columns, dtype=object) for page in cells)
+
+    files = {
+        "sessions.csv": table(instruments, _SUMMARY, _session_rows),
+        "log.csv": table(instruments, ["id", "participant", "step", "time", "event", "item", "response"], _log_rows),
+    }
+    # Answers to other items, or in other codes, never share a table.
+    forms: dict[tuple[str, str], list[str]] = {}
+    for digest, one in instruments.items():
+        coding = repr((one.bank.group_by, [(item.id, item.codes_by_level) for item in one.bank.items]))
+        forms.setdefault((one.name, coding), []).append(digest)
+    editions: Counter[str] = Counter()
+    for (name, _), digests in forms.items():
+        editions[name.lower()] += 1
+        suffix = f"-{name}" + (f"_{n}" if (n := editions[name.lower()]) > 1 else "") if len(forms) > 1 else ""
+        files[f"responses{suffix}.csv"] = table(digests, *_response_table(instruments[digests[0]].bank))
+    return files

@@ -1,0 +1,1 @@
+"""FHIR R4 adaptive forms, as in Structured Data Capture (SDC) 4."""

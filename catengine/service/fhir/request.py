@@ -1,0 +1,95 @@
+"""Read a $next-question request, leniently: real clients differ from the specification and from each other."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json
+
+from catengine.errors import InputError
+from catengine.service.fhir.resources import Resource
+
+OWN = "catengine-"  # starts the linkId of each item that is not a question
+FLAG = "/StructureDefinition/critical-flag"
+
+
+class FhirError(InputError):
+    def __init__(self, status: int, code: str, text: str) -> None:
+        super().__init__(text)
+        self.status, self.code = status, code
+
+
+def objects(parent: Resource, key: str) -> list[Resource]:
+    found = parent.get(key, [])
+    if not isinstance(found, list) or not all(isinstance(entry, dict) for entry in found):
+        raise FhirError(400, "structure", f"'{key}' must be an array of objects.")
+    return found
+
+
+def _walk(parent: Resource) -> Iterator[tuple[str, Resource]]:
+    """Every item at any depth, with its linkId. The JSON parser bounds the depth."""
+    for item in objects(parent, "item"):
+        if not isinstance(item.get("linkId"), str):
+            raise FhirError(400, "structure", "Each item needs a linkId.")
+        yield item["linkId"], item
+        for holder in (item, *objects(item, "answer")):
+            yield from _walk(holder)
+
+
+def _code(name: str, answer: Resource) -> int:
+    coding = answer.get("valueCoding")
+    code = str(coding.get("code") if isinstance(coding, dict) else answer.get("valueInteger"))
+    if not re.fullmatch(r"-?[0-9]{1,9}", code):
+        raise FhirError(422, "code-invalid", f"The answer to {name[:200]} needs the valueCoding of one of its options.")
+    return int(code)
+
+
+@dataclass(frozen=True)
+class Incoming:
+    response: Resource
+    form: Resource  # the contained Questionnaire; empty if the client left it out
+
+    @classmethod
+    def parse(cls, body: bytes) -> "Incoming":
+        try:
+            data: Any = from_json(body, allow_inf_nan=False)
+        except ValueError as error:
+            raise FhirError(400, "structure", f"The body is not valid JSON: {error}.") from None
+        if isinstance(data, dict) and data.get("resourceType") == "Parameters":
+            named = (one for one in objects(data, "parameter") if one.get("name") == "questionnaire-response")
+            data = next(named, {}).get("resource")
+        if not isinstance(data, dict) or data.get("resourceType") != "QuestionnaireResponse":
+            raise FhirError(400, "structure", "Send a QuestionnaireResponse, bare or as 'questionnaire-response'.")
+        forms = [one for one in objects(data, "contained") if one.get("resourceType") == "Questionnaire"]
+        meant = [one for one in forms if f"#{one.get('id')}" == data.get("questionnaire")]
+        return cls(data, next(iter(meant or forms), {}))
+
+    @property
+    def canonical(self) -> str | None:
+        """The published form's URL, with any version."""
+        derived, outer = self.form.get("derivedFrom"), self.response.get("questionnaire")
+        own = f"{self.form['url']}|{self.form.get('version', '')}" if "url" in self.form else None
+        candidates = [*(derived if isinstance(derived, list) else [derived]), own, outer]
+        return next((one for one in candidates if isinstance(one, str) and not one.startswith("#")), None)
+
+    @property
+    def flags(self) -> list[str]:
+        """The flags of earlier replies, which stay when the answer is changed."""
+        extensions = objects(self.response, "extension")
+        return [str(one.get("valueString")) for one in extensions if str(one.get("url")).endswith(FLAG)]
+
+    def log(self, items: set[str]) -> list[tuple[str, int | None]]:
+        """The items asked, in order, with their codes. One that is listed and has no answer was skipped."""
+        log: dict[str, int | None] = {name: None for name, _ in _walk(self.form) if name in items}
+        for name, item in _walk(self.response):
+            answers = objects(item, "answer")
+            if name not in items:
+                if answers and not name.startswith(OWN):
+                    raise FhirError(422, "invalid", f"The form has no question with the linkId '{name[:200]}'.")
+                continue
+            codes = {_code(name, answer) for answer in answers} | {log.get(name)} - {None}
+            if len(codes) > 1:
+                raise FhirError(422, "invalid", f"Question {name} takes one answer, and has several.")
+            log[name] = next(iter(codes), None)
+        return list(log.items())

@@ -1,0 +1,98 @@
+"""What every request passes through: origins, the body limit, safe headers, and errors that leak nothing."""
+
+import logging
+import time
+import traceback
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from threading import Lock
+
+from fastapi import HTTPException
+from fastapi.responses import JSONResponse, Response
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from catengine.service.fhir import resources
+
+MAX_BODY = 1_000_000
+_TOO_LARGE = f"A request's body can be at most {MAX_BODY:,} bytes."
+
+
+def refusal(scope: Scope, status: int, text: str, headers: Mapping[str, str] | None = None, code: str = "") -> Response:
+    """An error in the form that the route's callers expect."""
+    if scope["path"].removeprefix(scope.get("root_path", "")).startswith("/fhir"):
+        return JSONResponse(resources.operation_outcome(status, text, code), status, headers, resources.MEDIA_TYPE)
+    return JSONResponse({"detail": text}, status, headers)
+
+
+class RateLimit:
+    """Counts per address within the present minute. Addresses are kept in memory alone, and only that long."""
+
+    def __init__(self, per_minute: int) -> None:
+        self._most, self._ends, self._lock = per_minute, 0.0, Lock()
+        self._counts: Counter[str] = Counter()
+
+    def count(self, address: str) -> None:
+        with self._lock:
+            now = time.monotonic()
+            if now >= self._ends:
+                self._ends, self._counts = now + 60, Counter()
+            self._counts[address] += 1
+            if self._counts[address] > self._most:
+                text = f"This address has begun {self._most:,} sessions in a minute, which is the limit."
+                raise HTTPException(429, text, {"Retry-After": str(int(self._ends - now) + 1)})
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, origins: Sequence[str]) -> None:
+        self._app, self._origins = app, origins
+        policy = (
+            "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; img-src data:; "
+            f"base-uri 'none'; form-action 'none'; frame-ancestors 'self' {' '.join(origins)}"
+        ).strip()
+        self._headers = [
+            (b"content-security-policy", policy.encode()),
+            (b"cache-control", b"no-store"),
+            (b"referrer-policy", b"same-origin"),
+            (b"x-content-type-options", b"nosniff"),
+        ]
+
+    def _foreign(self, headers: Headers) -> bool:
+        """CORS only hides the reply; a page of another site could still begin sessions."""
+        origin = headers.get("origin")
+        if origin is None or origin in self._origins or headers.get("sec-fetch-site") == "same-origin":
+            return False
+        return origin.partition("://")[2] != headers.get("host")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        headers, received, started = Headers(scope=scope), 0, False
+
+        async def limited() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > MAX_BODY:
+                raise HTTPException(413, _TOO_LARGE)
+            return message
+
+        async def with_headers(message: Message) -> None:
+            nonlocal started
+            if message["type"] == "http.response.start":
+                message["headers"], started = [*message.get("headers", ()), *self._headers], True
+            await send(message)
+
+        handler, length = self._app, headers.get("content-length", "")
+        if self._foreign(headers):
+            handler = refusal(scope, 403, "This site may not use the service. The deployer can allow it with --origin.")
+        elif length.isdecimal() and int(length) > MAX_BODY:
+            handler = refusal(scope, 413, _TOO_LARGE)
+        try:
+            await handler(scope, limited, with_headers)
+        except Exception as error:
+            # Where it happened, but not its message, which may quote an answer or an id.
+            where = "".join(traceback.format_tb(error.__traceback__))
+            logging.getLogger("catengine").error("A request failed with %s at:\n%s", type(error).__name__, where)
+            if not started:
+                await refusal(scope, 500, "The service failed.")(scope, receive, with_headers)

@@ -1,0 +1,121 @@
+"""The bodies of requests and replies, as the OpenAPI spec shows them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, StringConstraints
+
+Label = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class Start(_Request):
+    test: Label | None = Field(None, description="Needed where the service has several tests.")
+    participant: Label | None = Field(None, description="Your own id for this person.")
+    group: Label | None = Field(None, description="For a bank with parameters per group.")
+
+
+class Answer(_Request):
+    item: Label
+    response: StrictInt | None = Field(description="One of the item's codes. Null skips it.")
+
+
+class Change(Answer):
+    revision: StrictInt | None = Field(None, description="If given, the change holds only at this revision.")
+
+
+class Option(BaseModel):
+    code: int
+    label: str
+
+
+class Question(BaseModel):
+    id: str
+    text: str
+    options: list[Option]
+    help_on: list[int] = Field(description="The answers at which to show the help resources.")
+
+
+class Earlier(BaseModel):
+    item: Question
+    response: int | None
+
+
+class Shown(BaseModel):
+    classification: str | None
+    score: float | None
+
+
+class State(BaseModel):
+    id: str
+    item: Question | None = Field(description="Null once the test is over.")
+    revision: int
+    history: list[Earlier] = Field(description="For going back. Empty once the test is over.")
+    flags: list[str] = Field(description="Critical items that were endorsed: show the help resources.")
+    result: Shown | None = Field(None, description="Only where the deployer has set show_result.")
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class Conflict(State, Problem):
+    """The session as it now stands."""
+
+
+class Summary(BaseModel):
+    id: str
+    participant: str | None
+    test: str
+    group: str | None
+    started: str
+    updated: str
+    finished: bool
+    shown: list[str]
+    theta: float | None
+    se: float | None
+    unbounded: Literal["low", "high"] | None
+    score: float | None = Field(description="On the reporting scale, if there is one.")
+    score_se: float | None
+    classification: Literal["above", "below"] | None
+    decided: bool | None
+    stopped_by: str | None
+    n_items: int
+    skipped: list[str]
+    flags: list[str]
+    unanswered_critical: list[str]
+    version: str
+    instrument: str = Field(description="A digest of the bank, protocol and wording that the session began with.")
+
+
+class Given(BaseModel):
+    item: str
+    response: int | None
+
+
+class Event(Given):
+    time: str
+
+
+class Outcome(Summary):
+    answers: list[Given] = Field(description="In the order asked. A skip is null.")
+    log: list[Event] = Field(description="Every answer, skip and change.")
+    bank_digest: str
+    protocol_digest: str
+
+
+_PROBLEMS = {
+    400: "The body cannot be read.",
+    401: "The key is missing or wrong.",
+    404: "There is no such session or test.",
+    413: "The body is too large.",
+    422: "The request cannot be used.",
+    429: "Too many new sessions from this address.",
+    503: "The database is not available. Send the request again.",
+}
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": Problem, "description": _PROBLEMS[status]} for status in statuses}

@@ -1,0 +1,42 @@
+"""Files that only their owner can read, and the key that is kept in one."""
+
+import logging
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from catengine.errors import InputError
+
+KEY_VARIABLE = "CATENGINE_API_KEY"
+
+
+def keep_private(path: Path, content: str = "") -> None:
+    """Create the file with `content` unless it exists, and close it to other users either way."""
+    try:
+        if not path.exists():
+            # Linked into place whole, so that a worker that starts at the same moment reads no half-written key.
+            with tempfile.NamedTemporaryFile("w", dir=path.parent) as staged, suppress(FileExistsError):
+                staged.write(content)
+                staged.flush()
+                os.link(staged.name, path)
+        if not path.is_file():
+            raise InputError(f"{path} is not a file. Give another path.")
+        if path.stat().st_mode & 0o077:
+            path.chmod(0o600)
+    except OSError as error:
+        raise InputError(f"Cannot keep {path} as a private file: {error.strerror}. Give another path.") from None
+
+
+def api_key(path: Path) -> tuple[str, str]:
+    """The key, and where it is kept."""
+    key, place = os.environ.get(KEY_VARIABLE, "").strip(), KEY_VARIABLE
+    if not key:
+        keep_private(path, secrets.token_hex(32) + "\n")
+        key, place = path.read_text(encoding="utf-8").strip(), str(path.absolute())
+    if not key:
+        raise InputError(f"{path} holds no key. Delete it, and a new one is made.")
+    if len(key) < 16:
+        logging.getLogger("catengine").warning("The key in %s is short enough to be guessed.", place)
+    return key, place

@@ -1,0 +1,65 @@
+"""Run the app on uvicorn."""
+
+import ipaddress
+import logging
+import os
+import socket
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI
+
+from catengine.errors import InputError
+from catengine.lines import aligned
+from catengine.service.app import create_app
+from catengine.service.context import Context
+from catengine.service.database import shown
+from catengine.service.settings import Settings
+
+_FOR_WORKERS = "CATENGINE_WORKER_SETTINGS"
+
+
+def worker_app() -> FastAPI:
+    logging.basicConfig(format="%(message)s")
+    return create_app(Settings.model_validate_json(os.environ[_FOR_WORKERS]))
+
+
+def _banner(context: Context, host: str, port: int) -> str:
+    address, lines = f"http://{f'[{host}]' if ':' in host else host}:{port}", []
+    for name, one in context.tests.items():
+        link = f"{address}/" + (f"?test={name}" if len(context.tests) > 1 else "")
+        lines += [
+            (f"Test {name}", link + ("  (preview: topic labels, not the questions)" if one.wording.preview else "")),
+            ("  Bank", f"{len(one.bank)} items; {one.bank.read_as}; answers coded from {one.bank.items[0].codes[0]}"),
+            ("  Protocol", one.protocol.describe()),
+            ("  Always asked", ", ".join(one.bank.ids[j] for j in one.plan.always) or "no item"),
+        ]
+    lines += [
+        ("Answers", f"are stored in {shown(context.store.engine.url)}"),
+        ("Key", f"is kept in {context.key_place}"),
+        ("API docs", f"{address}/docs"),
+        ("May embed it", ", ".join(context.settings.origins) or "no other site; allow one with --origin"),
+    ]
+    if not ipaddress.ip_address(host).is_loopback:
+        lines.append(("Warning", "Other machines can connect, without encryption. Put a TLS proxy in front."))
+    return aligned(lines)
+
+
+def serve(settings: Settings) -> None:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:  # before anything is written, and to learn which port 0 stands for
+        with socket.create_server((settings.host, settings.port), family=family) as probe:
+            host, port = probe.getsockname()[:2]
+    except OSError as error:
+        raise InputError(f"Cannot listen on {settings.host}, port {settings.port}: {error.strerror}. Try another --port.") from None
+    app = create_app(settings)
+    print(_banner(app.state.context, host, port), flush=True)
+    # An access log would hold session ids and addresses, and so would uvicorn's lines about WebSockets.
+    options: dict[str, Any] = {"access_log": False, "log_level": "warning", "ws": "none", "server_header": False}
+    if settings.workers == 1:
+        uvicorn.run(app, host=host, port=port, workers=1, **options)
+        return
+    app.state.context.store.engine.dispose()
+    os.environ[_FOR_WORKERS] = settings.model_dump_json()
+    options |= {"factory": True, "workers": settings.workers, "timeout_worker_healthcheck": 60}
+    uvicorn.run(f"{__name__}:worker_app", host=host, port=port, **options)

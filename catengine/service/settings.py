@@ -1,0 +1,81 @@
+"""What a service offers, and how: from the command's options, or from one config file."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StringConstraints, field_validator, model_validator
+
+from catengine.bank import Model
+from catengine.embed.instrument import Instrument
+from catengine.embed.origins import checked_origins
+from catengine.errors import InputError
+from catengine.files.banks import load_bank
+from catengine.files.protocols import DEFAULT_PROTOCOL, load_protocol
+from catengine.files.shipped import locate
+from catengine.files.text import read_toml
+from catengine.files.wordings import wording_for
+from catengine.schema import Frozen
+
+DEFAULT_DATABASE = "catengine.db"
+NAME = r"^[A-Za-z0-9][A-Za-z0-9.-]{0,63}$"  # what FHIR allows in an id
+
+
+def name_for(bank: str) -> str:
+    return re.sub(r"[^A-Za-z0-9.]+", "-", Path(bank).stem).strip(".-")[:64] or "test"
+
+
+class Offer(Frozen):
+    """One test."""
+
+    bank: str
+    protocol: str = DEFAULT_PROTOCOL
+    wording: str | None = None
+    preview: bool = False
+    show_result: bool = False
+    first_code: int | None = None
+    model: Model | None = None
+    scaling: float | None = None
+
+    @model_validator(mode="after")
+    def _worded(self) -> Self:
+        if self.preview == (self.wording is not None):
+            raise ValueError(
+                "give either --wording FILE, with the questions and the help resources, or --preview to try the "
+                "test with topic labels. 'catengine wording BANK --out DIR' writes a file to fill in"
+            )
+        return self
+
+    def load(self, name: str, folder: Path = Path()) -> Instrument:
+        options = self.model_dump(include={"first_code", "model", "scaling"})
+        bank = load_bank(locate("bank", self.bank, folder), **options)
+        protocol = load_protocol(locate("protocol", self.protocol, folder))
+        wording = wording_for(bank.coded_from(protocol.first_code), folder / self.wording if self.wording else None)
+        return Instrument.of(name, bank, protocol, wording)
+
+
+class Settings(Frozen):
+    format: Literal[1] = 1
+    tests: dict[Annotated[str, StringConstraints(pattern=NAME)], Offer] = Field(min_length=1)
+    database: str = Field(DEFAULT_DATABASE, repr=False)  # a SQLite file, or a URL
+    key_file: str = "catengine.key"
+    origins: tuple[str, ...] = ()
+    public_url: Annotated[str, StringConstraints(pattern=r"^https?://\S+$")] | None = None
+    open_fhir: bool = False
+    sessions_per_minute: int = Field(6000, ge=1)  # from one address, to one worker
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    workers: int = Field(1, ge=1, le=256)
+    folder: Path = Path()  # what relative paths start from
+
+    @field_validator("origins")
+    @classmethod
+    def _spelled(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(checked_origins(origins))
+
+
+def load_settings(path: str | Path) -> Settings:
+    data = read_toml(Path(path))
+    if "tests" not in data:
+        raise InputError(f"{path} names no test. Add a [tests.NAME] table; to serve one bank, give its CSV file.")
+    return Settings.checked({"folder": Path(path).parent} | data, str(path))

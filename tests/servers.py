@@ -1,0 +1,68 @@
+"""Real servers on loopback, and a respondent that talks to them."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import httpx
+
+KEY = "a-key-for-these-tests-only"
+AUTH = {"Authorization": f"Bearer {KEY}"}
+
+
+class Server:
+    """`catengine serve` in a process group of its own."""
+
+    def __init__(self, folder, *arguments, key=KEY):
+        self.folder, self.arguments, self.port = folder, [str(one) for one in arguments], 0
+        self.log = folder / f"server-{time.monotonic_ns()}.log"
+        self.environment = os.environ | {"CATENGINE_API_KEY": key, "CATENGINE_DATABASE": ""}
+        self.start()
+
+    def start(self):
+        command = [sys.executable, "-m", "catengine", "serve", *self.arguments, "--port", str(self.port)]
+        with self.log.open("a") as log:
+            options = {"stdout": log, "stderr": log, "start_new_session": True}
+            self.process = subprocess.Popen(command, cwd=self.folder, env=self.environment, **options)
+        deadline = time.monotonic() + 180
+        while self.process.poll() is None and time.monotonic() < deadline:
+            if found := re.search(r"(http://127.0.0.1:(\d+))/docs", self.log.read_text()):
+                self.url, self.port = found[1], int(found[2])
+                with suppress(httpx.TransportError):
+                    return httpx.get(f"{self.url}/health", trust_env=False).raise_for_status()
+            time.sleep(0.05)
+        self.kill()
+        raise AssertionError(self.log.read_text())
+
+    def kill(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def client(self):
+        return httpx.Client(base_url=self.url, trust_env=False, timeout=30)
+
+
+def send(client, state, response, item=None, route="answers"):
+    body = {"item": item or state["item"]["id"], "response": response}
+    return client.post(f"/sessions/{state['id']}/{route}", json=body)
+
+
+def finish(client, answers, state=None, **start):
+    """Answer to the end, skipping what `answers` lacks, and return the key holder's result."""
+    state = state or client.post("/sessions", json=start).raise_for_status().json()
+    while state["item"]:
+        state = send(client, state, answers.get(state["item"]["id"])).raise_for_status().json()
+    return result(client, state)
+
+
+def result(client, state):
+    return client.get(f"/sessions/{state['id']}/result", headers=AUTH).raise_for_status().json()
+
+
+def phq(code, **others):
+    return {f"phq{n}": code for n in range(1, 10)} | others

@@ -1,0 +1,104 @@
+import json
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+import pytest
+from support import generated, unavailable
+
+import catengine as ce
+
+pytest.importorskip("fastapi", reason="the 'serve' extra is not installed")
+
+import sqlalchemy as sa
+from fastapi.testclient import TestClient
+from servers import KEY, Server
+
+from catengine.service.database import database_url
+from catengine.service.settings import Settings
+
+EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+MARKUP = "</script><img src=x onerror=window.hacked=1> & {{7*7}}"
+
+
+@pytest.fixture
+def postgres():
+    """A new database's URL, and a function that runs SQL beside it."""
+    if not os.environ.get("CATENGINE_TEST_POSTGRES"):
+        unavailable("CATENGINE_TEST_POSTGRES names no PostgreSQL server")
+    url, name = database_url(os.environ["CATENGINE_TEST_POSTGRES"]), f"test_{secrets.token_hex(6)}"
+    with sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool).connect() as admin:
+        admin.exec_driver_sql(f"CREATE DATABASE {name}")
+        yield url.set(database=name).render_as_string(False), lambda sql: admin.exec_driver_sql(sql.format(name))
+        admin.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path):
+    return str(tmp_path / "answers.db") if request.param == "sqlite" else request.getfixturevalue("postgres")[0]
+
+
+@pytest.fixture
+def service(tmp_path, monkeypatch):
+    """Make a client of an app in this process. By default it serves phq9 under phq9-short."""
+    monkeypatch.setenv("CATENGINE_API_KEY", KEY)
+    apps = []
+
+    def make(database="catengine.db", tests=None, **settings):
+        offers = tests or {"phq9": {"bank": "phq9", "protocol": "phq9-short"}}
+        offers = {name: {"preview": "wording" not in offer} | offer for name, offer in offers.items()}
+        apps.append(ce.create_app(Settings(tests=offers, database=database, folder=tmp_path, **settings)))
+        return TestClient(apps[-1])
+
+    yield make
+    for app in apps:
+        app.state.context.store.engine.dispose()
+
+
+@pytest.fixture
+def serve(tmp_path):
+    servers = []
+
+    def start(*arguments, **options):
+        servers.append(Server(tmp_path, *arguments, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.kill()
+
+
+@pytest.fixture
+def wording(write):
+    """Wording for phq9, with markup in every kind of text."""
+    text = json.dumps(MARKUP)
+    head = f'title = {text}\ninstructions = {text}\nlanguage = "nl"\noptions = ["Nooit", "Soms", {text}, "Altijd"]\n'
+    resources = f'[help]\ntext = "Bel ons."\nlinks = [{{ label = {text}, url = "tel:000" }}]\n[interface]\nnext = "Verder"\n'
+    items = "".join(f"[items.phq{n}]\ntext = {json.dumps(f'Vraag {n} {MARKUP}')}\n" for n in range(1, 10))
+    return write("wording.toml", head + resources + items)
+
+
+@pytest.fixture(scope="session")
+def markup():
+    return MARKUP
+
+
+@pytest.fixture(scope="session")
+def examples():
+    if not (EXAMPLES / "node_modules").is_dir() or not shutil.which("node"):
+        unavailable("the npm packages are absent (npm install --prefix docs/examples)")
+    return EXAMPLES
+
+
+@pytest.fixture(params=["generated", "study"])
+def bss_cases(request):
+    """Rows of answers, and the items and class that `simulate` gives each under bss-short."""
+    bank = ce.load_bank("bss-nl")
+    if request.param == "study":
+        frame = ce.read_table(request.getfixturevalue("shared") / "data/bss-nl-simulated.csv").frame[bank.ids].astype(int)
+    else:
+        frame = generated(bank, 60, gaps=0.04)
+    tests = ce.simulate(bank, ce.load_protocol("bss-short"), frame).respondents
+    rows = [row.dropna().astype(int).to_dict() for _, row in frame.iterrows()]
+    return rows, list(zip(tests["items"].str.split(), tests.classification, strict=True))
