@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from catengine.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from catengine.service.app import create_app as create_app
     from catengine.api import calibrate as calibrate
     from catengine.bank import Bank as Bank
     from catengine.bank import Item as Item
@@ -19,6 +18,10 @@ if TYPE_CHECKING:
     from catengine.calibration.fitting import fit as fit
     from catengine.calibration.itemfit import sum_score_table as sum_score_table
     from catengine.cat.session import Session as Session
+    from catengine.clinical.baserates import base_rates as base_rates
+    from catengine.clinical.ranking import rank as rank
+    from catengine.clinical.regression import regress as regress
+    from catengine.clinical.validation import validate as validate
     from catengine.designer.designing import design as design
     from catengine.errors import InputError as InputError
     from catengine.files.banks import load_bank as load_bank
@@ -28,8 +31,10 @@ if TYPE_CHECKING:
     from catengine.files.tables import read_table as read_table
     from catengine.protocol import Protocol as Protocol
     from catengine.responses.reading import Reading as Reading
+    from catengine.service.app import create_app as create_app
     from catengine.simulation.scoring import score as score
     from catengine.simulation.simulator import simulate as simulate
+    from catengine.studies.running import run_study as run_study
 
 _HOMES = {
     "Bank": "bank",
@@ -38,6 +43,7 @@ _HOMES = {
     "Protocol": "protocol",
     "Reading": "responses.reading",
     "Session": "cat.session",
+    "base_rates": "clinical.baserates",
     "calibrate": "api",
     "check_assumptions": "calibration.assumptions",
     "create_app": "service.app",
@@ -47,12 +53,16 @@ _HOMES = {
     "fit": "calibration.fitting",
     "load_bank": "files.banks",
     "load_protocol": "files.protocols",
+    "rank": "clinical.ranking",
     "read_table": "files.tables",
+    "regress": "clinical.regression",
+    "run_study": "studies.running",
     "save_bank": "files.banks",
     "save_protocol": "files.protocols",
     "score": "simulation.scoring",
     "simulate": "simulation.simulator",
     "sum_score_table": "calibration.itemfit",
+    "validate": "clinical.validation",
 }
 __all__ = list(_HOMES)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -14,6 +15,7 @@ from catengine.cells import as_text, is_missing, number
 from catengine.errors import InputError, listed, suggest
 from catengine.schema import name_key
 
+_PLAIN = re.compile(r"[0-9.eE+-]*")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -138,6 +140,10 @@ class Table:
         return values
 
     def _parsed(self, name: str) -> Floats:
+        text = self.frame.iloc[:, self.position(name)].tolist()
+        with suppress(TypeError, ValueError):  # a million plain numbers need no look at each cell
+            if _PLAIN.fullmatch("".join(text)):
+                return np.array([cell or "nan" for cell in text], dtype=float)
         which, cells = self.distinct(name)
 
         def refuse(cell: str, why: str) -> InputError:

@@ -27,7 +27,10 @@ def main(data, out=Path(__file__).parents[1] / "item_banks/protocols/phq9-short.
     print(safe, notes[1], "\nBuilt on even ids, judged on odd ids", sep="\n")
 
     even, odd = complete[complete.id % 2 == 0], complete[complete.id % 2 == 1]
-    designs = {"with item 9": ce.design(bank, even, **TARGETS), "without": ce.design(bank, even, always="none", **TARGETS)}
+    designs = {
+        "with item 9": ce.design(bank, even, **TARGETS),
+        "without": ce.design(bank, even, always="none", **TARGETS),
+    }
     rows = {name: ce.simulate(bank, design.protocol, odd).summary for name, design in designs.items()}
     print(pd.DataFrame(rows).T[["mean_items", "sensitivity", "specificity"]].to_string(float_format="{:.4f}".format))
 

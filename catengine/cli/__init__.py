@@ -9,15 +9,32 @@ import typer
 
 from catengine.cli.bank import bank
 from catengine.cli.calibrate import calibrate
+from catengine.cli.clinical import rank, regress, validate
 from catengine.cli.design import design, tree
 from catengine.cli.score import score
 from catengine.cli.serve import export, serve, static, wording
 from catengine.cli.simulate import simulate
+from catengine.cli.study import study
 from catengine.errors import InputError
 from catengine.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (simulate, score, calibrate, design, tree, serve, wording, static, export, bank):
+for command in (
+    simulate,
+    study,
+    score,
+    calibrate,
+    design,
+    tree,
+    serve,
+    wording,
+    static,
+    export,
+    validate,
+    regress,
+    rank,
+    bank,
+):
     app.command()(command)
 
 

@@ -28,7 +28,7 @@ def bank(
 
     With --out, write a page with the bank's curves.
     """
-    steps.check_out(out, figures)
+    output = steps.Output(out, True, figures, name)
     if name is None:
         if out or export:
             raise InputError("Name the bank to show or export, as in: catengine bank bss-nl")
@@ -45,14 +45,13 @@ def bank(
         if out is None:
             print(text, end="")
         else:
-            steps.write(out, {f"{loaded.name}-{export}.csv": text}, name)
+            output.write({f"{loaded.name}-{export}.csv": text})
         return
 
     from catengine.report.bank import bank_page, parameter_table
 
     about = loaded.about
-    steps.say(filter(None, [about.title, steps.describe(loaded), about.source, about.population, about.terms]))
-    print(parameter_table(loaded).to_string(index=False, na_rep="", float_format="{:.3f}".format))
+    print(*filter(None, [about.title, steps.describe(loaded), about.source, about.population, about.terms]), sep="\n")
+    steps.show(parameter_table(loaded))
     print(*(f"\nNote: {note}" for note in about.notes), sep="")
-    if out is not None:
-        steps.write(out, steps.page_files(bank_page(loaded), figures), name)
+    output.write({}, lambda: bank_page(loaded))

@@ -40,8 +40,9 @@ def calibrate(
     """Fit a new item bank by the five PROMIS steps."""
     from catengine.calibration import pipeline
     from catengine.files.tables import read_table
+    from catengine.report.calibration import calibration_page
 
-    steps.check_out(out, figures)
+    output = steps.Output(out, report, figures, responses, anchors, protocol)
     known = load_bank(anchors, scaling=scaling) if anchors else None
     with steps.progress() as show:
         result = pipeline.calibrate(
@@ -74,8 +75,4 @@ def calibrate(
     }
     if result.assumptions:
         files["polychoric.csv"] = as_csv(result.assumptions.polychoric.reset_index())
-    if report or figures:
-        from catengine.report.calibration import calibration_page
-
-        files |= steps.page_files(calibration_page(result), figures)
-    steps.write(out, files, responses, anchors, protocol)
+    output.write(files, lambda: calibration_page(result))

@@ -54,8 +54,9 @@ def design(
     """Find the shortest screener for a stated miss rate."""
     from catengine.designer import designing
     from catengine.files.tables import read_table
+    from catengine.report.design import design_page
 
-    steps.check_out(out, figures)
+    output = steps.Output(out, report, figures, bank, responses)
     loaded = load_bank(bank, model=model, scaling=scaling)
     with steps.progress() as show:
         result = designing.design(
@@ -85,7 +86,7 @@ def design(
         else result.subgroups[["group", "n", "n_above", "mean_items", "sensitivity", "specificity"]]
     )
     if subgroups is not None:
-        print("\n" + subgroups.to_string(index=False, na_rep="", float_format="{:.3f}".format))
+        steps.show(subgroups)
     if out is None:
         print("\nGive --out DIR to keep the protocol and its report.")
         return
@@ -97,11 +98,7 @@ def design(
     }
     if subgroups is not None:
         files["subgroups.csv"] = as_csv(subgroups)
-    if report or figures:
-        from catengine.report.design import design_page
-
-        files |= steps.page_files(design_page(result), figures)
-    steps.write(out, files, bank, responses)
+    output.write(files, lambda: design_page(result))
 
 
 def tree(
@@ -122,7 +119,7 @@ def tree(
     from catengine.report.tree import MOST_ON_PAPER, paper_form, tree_data
     from catengine.simulation.plots import tree_plot
 
-    steps.check_out(out)
+    output = steps.Output(out, False, None, bank, protocol, wording)
     loaded = load_bank(bank, model=model, scaling=scaling, first_code=first_code)
     plan = Plan(loaded, load_protocol(protocol).override(max_items=max_items))
     words, nodes = wording_for(plan.bank, wording), unfold(plan)
@@ -130,7 +127,7 @@ def tree(
     if paper and questions > MOST_ON_PAPER:
         raise InputError(
             f"Even with identical branches merged, this test has {questions:,} questions; a paper form holds at most "
-            f"{MOST_ON_PAPER}. Design a smaller one with --max-items, or give --no-paper for the JSON and the drawing."
+            f"{MOST_ON_PAPER:,}. Lower --max-items, or give --no-paper for the JSON and the drawing."
         )
     files: dict[str, Content] = {
         "tree.json": as_json(tree_data(plan, nodes)),
@@ -139,4 +136,4 @@ def tree(
     if paper:
         files["form.html"] = paper_form(plan, nodes, words)
     print(f"{steps.describe(loaded)}\nThe tree has {questions:,} questions, with identical branches merged.")
-    steps.write(out, files, bank, protocol, wording)
+    output.write(files)

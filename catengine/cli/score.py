@@ -35,7 +35,7 @@ def score(
     from catengine.responses.coding import code_responses
     from catengine.simulation import scoring
 
-    steps.check_out(out)
+    output = steps.Output(out, False, None, bank, responses, protocol)
     loaded, rules = (
         load_bank(bank, model=model, scaling=scaling),
         load_protocol(protocol).override(estimator=estimator),
@@ -51,6 +51,5 @@ def score(
     print(scores.head(_SHOWN).to_string(index=False, na_rep="", float_format="{:.4f}".format))
     if len(scores) > _SHOWN:
         print(f"… and {len(scores) - _SHOWN:,} more" + ("" if out else "; --out DIR writes them all"))
-    if out is not None:
-        summary = {"n": len(scores), "n_scored": scored} | provenance(loaded, rules)
-        steps.write(out, {"scores.csv": as_csv(scores), "scores.json": as_json(summary)}, bank, responses, protocol)
+    summary = {"n": len(scores), "n_scored": scored} | provenance(loaded, rules)
+    output.write({"scores.csv": as_csv(scores), "scores.json": as_json(summary)})

@@ -16,9 +16,13 @@ if TYPE_CHECKING:
     from catengine.service.settings import Offer
 
 Folder = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
-MaybeProtocol = Annotated[str | None, Option(metavar="P", help="A protocol file, or a shipped one. Default: precision.")]
+MaybeProtocol = Annotated[
+    str | None, Option(metavar="P", help="A protocol file, or a shipped one. Default: precision.")
+]
 Preview = Annotated[bool, Option("--preview", help="Try the test with topic labels in place of its wording.")]
-Origins = Annotated[list[str] | None, Option("--origin", metavar="URL", help="A site that may embed the test; repeatable.")]
+Origins = Annotated[
+    list[str] | None, Option("--origin", metavar="URL", help="A site that may embed the test; repeatable.")
+]
 Database = Annotated[
     str | None,
     Option(metavar="URL", envvar="CATENGINE_DATABASE", help="A SQLite file, or postgresql://… Default: catengine.db."),
@@ -58,7 +62,9 @@ def serve(
     from catengine.service import server
     from catengine.service.settings import Settings, load_settings, name_for
 
-    own = _given(protocol=protocol, preview=preview, show_result=show_result, first_code=first_code, model=model, scaling=scaling)
+    own = _given(
+        protocol=protocol, preview=preview, show_result=show_result, first_code=first_code, model=model, scaling=scaling
+    )
     if not bank.lower().endswith(".toml"):
         settings: dict[str, Any] = {"tests": {name_for(bank): _offer(bank, wording, **own)}}
     elif own or wording:
@@ -75,7 +81,9 @@ def serve(
 
 def export(
     out: Folder,
-    config: Annotated[Path | None, Argument(metavar="[CONFIG]", help="The config file that names the database.")] = None,
+    config: Annotated[
+        Path | None, Argument(metavar="[CONFIG]", help="The config file that names the database.")
+    ] = None,
     database: Database = None,
     test: Annotated[str | None, Option(metavar="NAME", help="Only this test's sessions.")] = None,
 ) -> None:
@@ -86,7 +94,7 @@ def export(
     from catengine.service.settings import DEFAULT_DATABASE, load_settings
     from catengine.service.store import Store
 
-    steps.check_out(out)
+    output = steps.Output(out)
     if config and not database:
         settings = load_settings(config)
         url = database_url(settings.database, settings.folder)
@@ -96,7 +104,7 @@ def export(
         raise InputError(f"There is no database at {url.database}. Name the service's with --database.")
     store = Store(url)
     try:
-        steps.write(out, exports(store, test), private=True)
+        output.write(exports(store, test), private=True)
     finally:
         store.engine.dispose()
 
@@ -109,12 +117,12 @@ def wording(
     scaling: o.Scaling = None,
 ) -> None:
     """Write a wording file to fill in."""
-    steps.check_out(out)
+    output = steps.Output(out)
     if (out / "wording.toml").exists():
         raise InputError(f"{out / 'wording.toml'} exists, and may hold your work. Choose another --out.")
     loaded = load_bank(bank, model=model, scaling=scaling, first_code=first_code)
     print(steps.describe(loaded))
-    steps.write(out, {"wording.toml": wording_template(loaded)})
+    output.write({"wording.toml": wording_template(loaded)})
 
 
 def static(
@@ -132,14 +140,16 @@ def static(
     from catengine.embed.pages import static_page
     from catengine.service.settings import name_for
 
-    steps.check_out(out)
-    offer = _offer(bank, wording, protocol=protocol, preview=preview, first_code=first_code, model=model, scaling=scaling)
+    output = steps.Output(out, False, None, bank, protocol, wording)
+    offer = _offer(
+        bank, wording, protocol=protocol, preview=preview, first_code=first_code, model=model, scaling=scaling
+    )
     instrument = offer.load(name_for(bank))
+    steps.say([steps.describe(instrument.bank), "Following every path, which can take a minute."])
     page, skips = static_page(instrument, names_of(",".join(origins or ())))
     print(
-        steps.describe(instrument.bank),
         "The file stores nothing: a host page must keep what it posts. Its source holds the classes.",
-        f"It follows {skips} skips, besides those of items asked first. One more ends the test with no class.",
+        f"Skips that it follows, besides those of items asked first: {skips}. One more ends the test with no class.",
         sep="\n",
     )
-    steps.write(out, {"test.html": page}, bank, protocol, wording)
+    output.write({"test.html": page})

@@ -1,17 +1,21 @@
 """`catengine simulate`."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
 from catengine.cli import options as o
 from catengine.cli import steps
+from catengine.errors import InputError
 from catengine.files.banks import load_bank
 from catengine.files.output import Content, as_csv, as_json
 from catengine.files.protocols import DEFAULT_PROTOCOL, load_protocol
 from catengine.lines import aligned
 from catengine.protocol import Normal
 from catengine.schema import names_of
+
+if TYPE_CHECKING:
+    from catengine.report.page import Page
 
 Selector = Literal["mfi", "mfi-cut", "mpwi", "mepv", "klp", "random", "fixed"]
 
@@ -40,6 +44,8 @@ def simulate(
     ] = None,
     curtail: Annotated[bool, Option("--curtail", help="Stop once the answers settle --cut-sum.")] = False,
     always: o.Always = "",
+    outcome: o.Outcome = None,
+    positive: o.Positive = None,
     group: o.Group = None,
     ids: o.Id = "",
     first_code: o.FirstCode = None,
@@ -60,7 +66,7 @@ def simulate(
     from catengine.files.tables import read_table
     from catengine.simulation.simulator import Simulator
 
-    steps.check_out(out, figures)
+    output = steps.Output(out, report, figures, bank, responses, protocol)
     loaded = load_bank(bank, model=model, scaling=scaling)
     rules = load_protocol(protocol).override(
         estimator=estimator,
@@ -87,12 +93,26 @@ def simulate(
         group=group,
         reading=steps.reading(ids, first_code, missing, items, pairs, wording),
     )
+    if outcome is not None:
+        if simulator.responses is None:
+            raise InputError("--outcome names a column, so it needs a file of responses.")
+        truth, case = simulator.responses.sheet.table.binary(outcome, positive)
     steps.say([steps.describe(loaded), *simulator.notes, f"Protocol: {rules.describe()}."], simulator.warnings)
     with steps.progress() as show:
         result = simulator.run(threads, show)
-    print(aligned(result.lines()))
-    if out is None:
-        return
+    against: list[tuple[str, str]] = []
+    if outcome is not None:
+        from catengine.clinical.adaptive import against_outcome, outcome_lines
+
+        result.summary["outcome"] = against_outcome(result.respondents, truth, outcome, case)
+        against = outcome_lines(result.summary["outcome"])
+    print(aligned(result.lines() + against))
+
+    def page() -> "Page":
+        from catengine.report.simulation import simulation_page
+
+        return simulation_page(result, against)
+
     with steps.progress() as show:
         files: dict[str, Content] = {
             "respondents.csv": as_csv(result.respondent_chunks(show)),
@@ -100,8 +120,4 @@ def simulate(
             "exposure.csv": as_csv(result.exposure),
             "summary.json": as_json(result.summary),
         }
-        if report or figures:
-            from catengine.report.simulation import simulation_page
-
-            files |= steps.page_files(simulation_page(result), figures)
-        steps.write(out, files, bank, responses, protocol)
+        output.write(files, page)

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +16,8 @@ from catengine.schema import names_of
 from catengine.threads import Progress
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from catengine.report.page import Page
 
 
@@ -72,21 +74,36 @@ def progress() -> Iterator[Progress]:
             bar.stop()
 
 
-def check_out(out: Path | None, figures: str | None = None) -> None:
-    """Refuse an unusable --out before the work, not after it."""
-    if out is None and figures:
-        raise InputError("--figures needs --out, the folder to write them to.")
-    if out is not None and not next(path for path in (out, *out.absolute().parents) if path.exists()).is_dir():
-        raise InputError(f"--out {out} is a file, or inside one. Give a folder.")
+def show(table: "pd.DataFrame") -> None:
+    print("\n" + table.to_string(index=False, na_rep="", float_format="{:.3f}".format))
 
 
-def page_files(page: "Page", figures: str | None) -> dict[str, Content]:
-    from catengine.plotting import rendered
+class Output:
+    """Where a command's files go. An unusable folder is refused before the work, not after it."""
 
-    alone = {f"{name}.{figures}": rendered(figure, figures) for name, figure in page.figures.items()} if figures else {}
-    return {"report.html": page.html(), **alone}
+    def __init__(
+        self, folder: Path | None, report: bool = False, figures: str | None = None, *inputs: Path | str | None
+    ) -> None:
+        if folder is None and figures:
+            raise InputError("--figures needs --out, the folder to write them to.")
+        if folder and not next(path for path in (folder, *folder.absolute().parents) if path.exists()).is_dir():
+            raise InputError(f"--out {folder} is a file, or inside one. Give a folder.")
+        self._folder, self._report, self._figures, self._inputs = folder, report, figures, inputs
 
+    def write(
+        self, files: Mapping[str, Content], page: "Callable[[], Page] | None" = None, private: bool = False
+    ) -> None:
+        """Does nothing without a folder. The page is made only if it is wanted."""
+        if self._folder is None:
+            return
+        files = dict(files)
+        if page and (self._report or self._figures):
+            from catengine.plotting import rendered
 
-def write(out: Path, files: Mapping[str, Content], *inputs: Path | str | None, private: bool = False) -> None:
-    write_files(out, files, inputs, private)
-    print(f"\nWrote {', '.join(files)} to {out}")
+            made = page()
+            if self._report:
+                files["report.html"] = made.html()
+            if kind := self._figures:
+                files |= {f"{name}.{kind}": rendered(figure, kind) for name, figure in made.figures.items()}
+        write_files(self._folder, files, self._inputs, private)
+        print(f"\nWrote {', '.join(files)} to {self._folder}")

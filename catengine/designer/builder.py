@@ -62,7 +62,9 @@ class Builder:
         below, above = self._graph.mass[0]
         # A split fitted to a handful of observations gains about one error by luck alone.
         luck = self.people.grain * min(miss / above, false_alarm / below)
-        return Prices(miss, false_alarm, float(_NODE_COST + luck), *recipe.caps, 2.0 ** min(recipe.busy - recipe.miss, 0))
+        return Prices(
+            miss, false_alarm, float(_NODE_COST + luck), *recipe.caps, 2.0 ** min(recipe.busy - recipe.miss, 0)
+        )
 
     def solve(self, recipe: Recipe) -> tuple[float, Array]:
         """The least cost at these prices, and each node's action."""

@@ -22,7 +22,6 @@ from catengine.protocol import Protocol
 from catengine.provenance import provenance
 from catengine.responses.coding import Responses, code_responses
 from catengine.responses.reading import Reading
-from catengine.rules import Tree
 from catengine.schema import names_of
 from catengine.simulation.scoring import full_scores
 from catengine.table import Table
@@ -37,10 +36,10 @@ _GIVEN_UP = 0.05  # against an outcome: how much of the full form's specificity 
 def _margins(truth: Levels, assure: bool) -> tuple[float, float]:
     """The shortest of many trees that pass is likely to have passed by luck, so each must pass with room to spare.
 
-    That is one standard error, rising to the whole 95% interval for a class of 300 people or fewer.
+    That is the whole 95% interval. Sensitivity costs many more items, so with over 300 cases its room shrinks
+    toward one standard error.
     """
-    above, below = (Z95 if assure else 1 + (Z95 - 1) * min(300 / (truth == side).sum(), 1) for side in (1, 0))
-    return float(above), float(below)
+    return (Z95 if assure else 1 + (Z95 - 1) * min(300 / int((truth == 1).sum()), 1)), Z95
 
 
 def _base_protocol(

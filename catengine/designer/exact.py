@@ -18,7 +18,9 @@ def _masses(people: Population, sizes: list[int]) -> Floats:
 
 
 @kernel
-def _link(graph: Graph, limits: Limits, mass: Floats, states: Ints, node_of: Array, strides: Ints, digits: Ints) -> None:
+def _link(
+    graph: Graph, limits: Limits, mass: Floats, states: Ints, node_of: Array, strides: Ints, digits: Ints
+) -> None:
     option, items = 1, limits.levels.size
     for node in range(states.size):
         state, depth = states[node], 0

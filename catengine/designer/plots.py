@@ -40,7 +40,7 @@ def frontier_plot(frontier: pd.DataFrame, alternatives: pd.DataFrame, target: di
         panel.plot(chosen.mean_items, 1 - chosen[own], "*", color=RED, markersize=14, label="chosen", zorder=4)
         panel.axhline(1 - target[own], color=GREY, linestyle="--", linewidth=1, label="target")
         panel.set_yscale("symlog", linthresh=0.001, linscale=0.3)
-        panel.set(xlabel="Mean items asked", ylabel=label, ylim=(-0.0003, 1), xlim=(0, None))
+        panel.set(xlabel="Mean items asked", ylabel=label, ylim=(-0.0003, 1.3), xlim=(0, None))
         panel.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
     canvas.legend(
         *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False, fontsize=9

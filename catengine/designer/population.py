@@ -104,10 +104,14 @@ def smoothed(plan: Plan, levels: Levels, outcome: Floats | None, exact: bool, rn
         copies, weight = _all_copies(plan, filled, rarity, theta)
         grain = 0.0
     else:
-        rows = np.repeat(np.arange(n), rng.multinomial(min(_COPIES, 6_000_000 // levels.shape[1]), rarity / rarity.sum()))
+        rows = np.repeat(
+            np.arange(n), rng.multinomial(min(_COPIES, 6_000_000 // levels.shape[1]), rarity / rarity.sum())
+        )
         drawn = respondents.answers(rng.normal(scores[rows, 0], scores[rows, 1]), rng)
         copies = np.where(rng.random(drawn.shape, np.float32) < _REDRAWN, drawn, filled[rows])
         weight = np.full(len(rows), rarity.sum() / len(rows))
         grain = weight[0] / n
     case = np.append(truth(filled) if outcome is None else outcome, truth(copies))
-    return _joined(np.vstack([filled, copies]), np.append(1 - rarity, weight), case, grain if outcome is None else 0.2 / n)
+    return _joined(
+        np.vstack([filled, copies]), np.append(1 - rarity, weight), case, grain if outcome is None else 0.2 / n
+    )

@@ -30,7 +30,9 @@ class Goal:
 
     def shortfall(self, record: Record, z: float | None = None) -> tuple[float, float]:
         """How far each estimate falls short, taken `z` standard errors down, or else by its margin."""
-        sensitivity, specificity = (record.bounds(margin if z is None else z)[k] for k, margin in enumerate(self.margins))
+        sensitivity, specificity = (
+            record.bounds(margin if z is None else z)[k] for k, margin in enumerate(self.margins)
+        )
         return max(self.sensitivity - sensitivity - 1e-12, 0), max(self.specificity - specificity - 1e-12, 0)
 
 
@@ -41,13 +43,15 @@ class Trial(NamedTuple):
 
 
 def _family(recipe: Recipe) -> tuple[bool, bool, bool]:
-    return recipe.hand_over, recipe.caps != (1, 1), recipe.busy < math.inf
+    return recipe.hand_over, recipe.caps[0] < 1, recipe.busy < math.inf
 
 
 class Search:
     """`folds` estimate how a recipe does. `final` builds the tree that is shipped; without real rows it is the one fold."""
 
-    def __init__(self, plan: Plan, folds: list[Fold], final: Fold, goal: Goal, can_hand_over: bool, progress: Progress) -> None:
+    def __init__(
+        self, plan: Plan, folds: list[Fold], final: Fold, goal: Goal, can_hand_over: bool, progress: Progress
+    ) -> None:
         self.plan, self.folds, self.final, self.goal, self._progress = plan, folds, final, goal, progress
         self._all = folds if final is folds[0] else [*folds, final]
         self._can_hand_over = can_hand_over
@@ -83,8 +87,7 @@ class Search:
         The shipped tree must itself do as well as promised: it can fall on the other side of a jump from the folds'.
         """
         plain, careful = (
-            map(max, self.goal.shortfall(trial.held_out, z), self.goal.shortfall(trial.final, z))
-            for z in (0, None)
+            map(max, self.goal.shortfall(trial.held_out, z), self.goal.shortfall(trial.final, z)) for z in (0, None)
         )
         missed, flagged = plain
         close, nearly = careful
@@ -113,8 +116,8 @@ class Search:
             for lower, share in product((0.5, 1.5), (0.92, 0.85, 0.75, 0.6, 0.4, 0.2))
         ]
         discounted = [
-            Recipe(plain.miss + higher, plain.false_alarm - lower, hand_over, busy=plain.miss - discount)
-            for higher, lower, discount in product((1, 3), (0, 3), (0.5, 1))
+            Recipe(plain.miss + higher, plain.false_alarm - lower, hand_over, (1, allowed[1]), plain.miss - discount)
+            for higher, lower, discount in product((0, 1, 3), (0, 3), (0, 0.75))
         ]
         for family in (capped, discounted):
             self._try(family)

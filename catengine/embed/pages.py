@@ -1,6 +1,7 @@
 """The respondent's page: served, or as one file that runs a protocol's tree by itself."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
@@ -11,8 +12,8 @@ from catengine.embed.instrument import Instrument
 from catengine.embed.origins import checked_origins
 from catengine.provenance import provenance
 
-MOST_SKIPS = 3
-_STATES_FOR_SKIPS = 100_000
+MOST_SKIPS = 2
+_STATES = 1_200_000
 _TEMPLATES = Environment(
     loader=PackageLoader("catengine.embed", "assets"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
@@ -33,13 +34,11 @@ def served_page(instrument: Instrument, origins: Sequence[str]) -> str:
 
 def _with_skips(instrument: Instrument) -> tuple[list[Question | End], int]:
     """The tree that follows as many skips on a path as fit, and that number."""
-    nodes = unfold(instrument.plan, skips=0)
-    for skips in range(1, MOST_SKIPS + 1):
-        try:
-            nodes = unfold(instrument.plan, skips=skips, limit=_STATES_FOR_SKIPS)
-        except TooLargeError:
-            return nodes, skips - 1
-    return nodes, MOST_SKIPS
+    fallback = unfold(instrument.plan, skips=0, limit=_STATES), 0
+    for skips in range(MOST_SKIPS, 0, -1):
+        with suppress(TooLargeError):
+            return unfold(instrument.plan, skips=skips, limit=_STATES), skips
+    return fallback
 
 
 def static_page(instrument: Instrument, origins: Sequence[str] = ()) -> tuple[str, int]:

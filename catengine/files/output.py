@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 Content = str | bytes | Iterable[str]
 
 
-def write_files(folder: Path, files: Mapping[str, Content], inputs: Iterable[Path | str | None] = (), private: bool = False) -> None:
+def write_files(
+    folder: Path, files: Mapping[str, Content], inputs: Iterable[Path | str | None] = (), private: bool = False
+) -> None:
     """Write every file beside its place first, and only then move them all in. `inputs` are never overwritten."""
     protected = {Path(path).resolve() for path in inputs if path}
     for name in files:

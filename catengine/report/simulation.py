@@ -1,12 +1,14 @@
 """The report of a simulation."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from catengine.report.page import Page
 from catengine.simulation.result import Simulation
 
 
-def simulation_page(result: Simulation) -> Page:
+def simulation_page(result: Simulation, against_outcome: Sequence[tuple[str, str]] = ()) -> Page:
     s, plan, bank = result.summary, result.plan, result.bank
     page = Page(f"Adaptive test against the full form: {bank.about.title or bank.name}", s, result.figures())
     page.text(*result.notes)
@@ -29,6 +31,9 @@ def simulation_page(result: Simulation) -> Page:
             "A missed person is above the cut-off on the full form and below it on the adaptive test; a false alarm "
             "is the reverse. These figures measure agreement with the questionnaire. They do not predict an outcome."
         )
+    if against_outcome:
+        page.heading("Against the outcome")
+        page.facts(against_outcome)
     page.heading("Length and precision")
     page.text("θ is the trait that the questionnaire measures: 0 is the mean of the calibration sample, and 1 its SD.")
     page.figure("length", "Where the bank has much information, tests can end sooner. Larger dots hold more people.")

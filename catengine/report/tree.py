@@ -8,7 +8,7 @@ from catengine.provenance import provenance
 from catengine.report.page import TEMPLATES
 from catengine.wording import Wording
 
-MOST_ON_PAPER = 400
+MOST_ON_PAPER = 1000  # questions: a booklet of about 40 pages
 
 
 def tree_data(plan: Plan, nodes: list[Question | End]) -> dict[str, Any]:

@@ -35,7 +35,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         fault = error.errors()[0]
         cure = " Send a JSON object, with Content-Type: application/json." if fault["loc"] == ("body",) else ""
-        text = f"{ascii('.'.join(map(str, fault['loc']))[:200])}: {fault['msg']}.{cure}"
+        text = f"{'.'.join(map(str, fault['loc']))[:200]!a}: {fault['msg']}.{cure}"
     return refusal(request.scope, 422, text)
 
 

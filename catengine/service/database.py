@@ -94,7 +94,9 @@ def connect(url: sa.URL) -> sa.Engine:
         sa.event.listen(engine, "connect", _sqlite_settings)
     else:
         patience = {"connect_timeout": 5, "tcp_user_timeout": 10_000}
-        engine = sa.create_engine(url, connect_args=patience, pool_size=10, max_overflow=0, pool_pre_ping=True, **options)
+        engine = sa.create_engine(
+            url, connect_args=patience, pool_size=10, max_overflow=0, pool_pre_ping=True, **options
+        )
     try:
         _migrate(engine)
     except sa.exc.DBAPIError as error:

@@ -56,7 +56,9 @@ def respondent_routes(context: Context) -> APIRouter:
     @router.get("/widget.js", include_in_schema=False)
     @router.get("/page.js", include_in_schema=False)
     async def javascript(request: Request) -> Response:
-        return Response(scripts["page" if request.url.path.endswith("/page.js") else "widget"], media_type="text/javascript")
+        return Response(
+            scripts["page" if request.url.path.endswith("/page.js") else "widget"], media_type="text/javascript"
+        )
 
     @router.get("/wording", responses=problems(404, 422))
     async def wording(test: str | None = None) -> dict[str, Any]:

@@ -51,7 +51,9 @@ def serve(settings: Settings) -> None:
         with socket.create_server((settings.host, settings.port), family=family) as probe:
             host, port = probe.getsockname()[:2]
     except OSError as error:
-        raise InputError(f"Cannot listen on {settings.host}, port {settings.port}: {error.strerror}. Try another --port.") from None
+        raise InputError(
+            f"Cannot listen on {settings.host}, port {settings.port}: {error.strerror}. Try another --port."
+        ) from None
     app = create_app(settings)
     print(_banner(app.state.context, host, port), flush=True)
     # An access log would hold session ids and addresses, and so would uvicorn's lines about WebSockets.

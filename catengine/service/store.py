@@ -62,7 +62,9 @@ class Store:
 
     def publish(self, instrument: Instrument) -> None:
         insert = (sqlite if self._sqlite else postgresql).insert(INSTRUMENTS).on_conflict_do_nothing()
-        self._write(insert, {"digest": instrument.digest, "created": timestamp(), "content": instrument.model_dump_json()})
+        self._write(
+            insert, {"digest": instrument.digest, "created": timestamp(), "content": instrument.model_dump_json()}
+        )
         found = self.published(instrument.digest)
         assert found is not None
         self._published[instrument.digest] = found._replace(instrument=instrument)
@@ -80,7 +82,9 @@ class Store:
 
     def instruments_used(self) -> dict[str, Instrument]:
         """By digest, in the order of their first sessions."""
-        query = sa.select(SESSIONS.c.instrument).group_by(SESSIONS.c.instrument).order_by(sa.func.min(SESSIONS.c.number))
+        query = (
+            sa.select(SESSIONS.c.instrument).group_by(SESSIONS.c.instrument).order_by(sa.func.min(SESSIONS.c.number))
+        )
         return {digest: self.instrument(digest) for (digest,) in self._run(query)[0]}
 
     def add(self, record: Record) -> None:

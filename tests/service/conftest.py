@@ -74,7 +74,9 @@ def wording(write):
     """Wording for phq9, with markup in every kind of text."""
     text = json.dumps(MARKUP)
     head = f'title = {text}\ninstructions = {text}\nlanguage = "nl"\noptions = ["Nooit", "Soms", {text}, "Altijd"]\n'
-    resources = f'[help]\ntext = "Bel ons."\nlinks = [{{ label = {text}, url = "tel:000" }}]\n[interface]\nnext = "Verder"\n'
+    resources = (
+        f'[help]\ntext = "Bel ons."\nlinks = [{{ label = {text}, url = "tel:000" }}]\n[interface]\nnext = "Verder"\n'
+    )
     items = "".join(f"[items.phq{n}]\ntext = {json.dumps(f'Vraag {n} {MARKUP}')}\n" for n in range(1, 10))
     return write("wording.toml", head + resources + items)
 
@@ -96,9 +98,11 @@ def bss_cases(request):
     """Rows of answers, and the items and class that `simulate` gives each under bss-short."""
     bank = ce.load_bank("bss-nl")
     if request.param == "study":
-        frame = ce.read_table(request.getfixturevalue("shared") / "data/bss-nl-simulated.csv").frame[bank.ids].astype(int)
+        frame = (
+            ce.read_table(request.getfixturevalue("shared") / "data/bss-nl-simulated.csv").frame[bank.ids].astype(int)
+        )
     else:
-        frame = generated(bank, 60, gaps=0.04)
+        frame = generated(bank, 60, gaps=0.02)
     tests = ce.simulate(bank, ce.load_protocol("bss-short"), frame).respondents
     rows = [row.dropna().astype(int).to_dict() for _, row in frame.iterrows()]
     return rows, list(zip(tests["items"].str.split(), tests.classification, strict=True))

@@ -141,12 +141,20 @@ def test_keyboard_help_markup_and_axe(serve, page, wording, markup, examples):
 def test_the_examples_work_from_another_origin(serve, page, site, examples, tmp_path, example):
     server = serve(*PHQ, "--preview", "--origin", site)
     (tmp_path / "site/node_modules").symlink_to(examples / "node_modules")
-    (tmp_path / "site/index.html").write_text((examples / f"{example}.html").read_text().replace("http://127.0.0.1:8000", server.url))
+    (tmp_path / "site/index.html").write_text(
+        (examples / f"{example}.html").read_text().replace("http://127.0.0.1:8000", server.url)
+    )
     page.goto(site)
     if example == "surveyjs":
         page.get_by_role("textbox").fill("p-004")
         page.get_by_role("button", name="Next").click()
-    answer_all(page.frame_locator("iframe") if example == "iframe" else page, 3)
+    scope = page.frame_locator("iframe") if example == "iframe" else page
+    answer(scope, 3)
+    expect(page.get_by_role("button", name="Complete")).to_be_hidden()
+    if example != "surveyjs":
+        page.reload()
+        expect(scope.get_by_text("Question 2")).to_be_visible()
+    answer_all(scope, 3)
     stored = only_session(server)
     assert stored["finished"] and stored["participant"].startswith("p-00")
     if example == "surveyjs":
@@ -176,7 +184,7 @@ RUN_ROWS = """async (rows) => {
     widget.addEventListener("catengine-complete", (event) => results.push(event.detail));
     document.body.replaceChildren(widget);
     while (results.length === n) {
-      await new Promise((resolve) => { const { port1, port2 } = new MessageChannel(); port1.onmessage = resolve; port2.postMessage(0); });
+      for (let turn = 0; turn < 20; turn++) await null; // the widget waits on nothing but promises
       const item = widget.shadowRoot.querySelector("fieldset")?.dataset.item;
       if (!item) continue;
       widget.shadowRoot.querySelector(`input[value="${row[item]}"]`)?.click();
@@ -206,8 +214,10 @@ def test_the_static_export_hands_each_answer_and_flag_to_its_host_at_once(cli, p
     answer(scope, 1)
     page.wait_for_function("heard.length === 2")
     assert [(one["type"], one["item"]) for one in page.evaluate("heard")] == [("answer", "phq9"), ("flag", "phq9")]
-    page.reload()
-    expect(scope.get_by_text("Question 2")).to_be_visible()
     answer_all(scope, None)
     last = page.wait_for_function("heard.find((one) => one.type === 'complete')").json_value()
     assert (last["classification"], last["too_many_skips"], last["flags"]) == (None, True, ["phq9"])
+    page.goto(frame)
+    answer(page, 0)
+    page.reload()
+    expect(page.get_by_text("Question 2")).to_be_visible()

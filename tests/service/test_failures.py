@@ -128,5 +128,7 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_spec(serve,
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
     options = ["--checks", checks, "--max-examples", "25", "--seed", "1", "-H", f"Authorization: Bearer {KEY}"]
     command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()", "run"]
-    run = subprocess.run([*command, f"{server.url}/openapi.json", *options], cwd=tmp_path, capture_output=True, text=True)
+    run = subprocess.run(
+        [*command, f"{server.url}/openapi.json", *options], cwd=tmp_path, capture_output=True, text=True
+    )
     assert run.returncode == 0, run.stdout[-6000:] + server.log.read_text()

@@ -23,7 +23,12 @@ def valid(resource):
 def opening(name="phq9"):
     form = {"resourceType": "Questionnaire", "id": "q", "status": "active"}
     contained = [form | {"derivedFrom": [f"http://testserver/fhir/Questionnaire/{name}"]}]
-    return {"resourceType": "QuestionnaireResponse", "status": "in-progress", "questionnaire": "#q", "contained": contained}
+    return {
+        "resourceType": "QuestionnaireResponse",
+        "status": "in-progress",
+        "questionnaire": "#q",
+        "contained": contained,
+    }
 
 
 def ask(client, body, path=NEXT):
@@ -62,8 +67,15 @@ def test_a_real_client_finishes_a_test(serve, examples):
     command = ["node", Path(__file__).with_name("fhir_client.mjs"), examples, f"{server.url}/fhir", KEY, "2"]
     run = subprocess.run(command, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
-    expected, found = take(ce.load_bank("phq9"), ce.load_protocol(), phq(2)).result, values(valid(json.loads(run.stdout)))
-    assert (found["catengine-theta"], found["catengine-se"], found["catengine-flags"]) == ([expected.theta], [expected.se], ["phq9"])
+    expected, found = (
+        take(ce.load_bank("phq9"), ce.load_protocol(), phq(2)).result,
+        values(valid(json.loads(run.stdout))),
+    )
+    assert (found["catengine-theta"], found["catengine-se"], found["catengine-flags"]) == (
+        [expected.theta],
+        [expected.se],
+        ["phq9"],
+    )
 
 
 def test_the_reply_follows_the_adaptive_profiles(service):
@@ -84,7 +96,10 @@ def test_the_ways_of_real_clients(service):
     answer = [{"linkId": "phq9", "answer": [{"valueCoding": {"code": "0"}}]}]
     bare = {"resourceType": "QuestionnaireResponse", "status": "completed", "item": answer}
     for body in (
-        {"resourceType": "Parameters", "parameter": [{"name": "questionnaire-response", "resource": answered(first, phq(0))}]},
+        {
+            "resourceType": "Parameters",
+            "parameter": [{"name": "questionnaire-response", "resource": answered(first, phq(0))}],
+        },
         bare,
         bare | {"contained": [client.get("/fhir/Questionnaire/phq9").json()]},
         bare | {"contained": [stub], "extension": [{"url": "http://example.org/empty"}]},
@@ -134,7 +149,11 @@ def test_discovery_and_opening_to_all(service):
         (opening("phq9|1.0"), 404, "not-found"),
         (opening() | {"item": [{"linkId": "phq9", "answer": [{"valueCoding": {"code": "4"}}]}]}, 422, "code-invalid"),
         (opening() | {"item": [{"linkId": "phq09", "answer": [{"valueInteger": 1}]}]}, 422, "invalid"),
-        (opening() | {"item": [{"linkId": "phq9", "answer": [{"valueInteger": 1}, {"valueInteger": 0}]}]}, 422, "invalid"),
+        (
+            opening() | {"item": [{"linkId": "phq9", "answer": [{"valueInteger": 1}, {"valueInteger": 0}]}]},
+            422,
+            "invalid",
+        ),
     ],
 )
 def test_errors_are_operation_outcomes(service, body, status, code):

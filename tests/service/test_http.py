@@ -34,7 +34,12 @@ def test_a_flag_shows_at_once_and_outlasts_a_change(service, database):
     assert send(client, state, 2).json()["flags"] == ["phq9"]
     assert send(client, state, 0, route="changes").json()["history"][0]["response"] == 0
     (listed,) = client.get("/sessions?flagged=true", headers=AUTH).json()
-    assert (listed["id"], listed["participant"], listed["flags"], listed["finished"]) == (state["id"], "007", ["phq9"], False)
+    assert (listed["id"], listed["participant"], listed["flags"], listed["finished"]) == (
+        state["id"],
+        "007",
+        ["phq9"],
+        False,
+    )
     outcome = result(client, state)
     assert [one["response"] for one in outcome["log"]] == [2, 0]
     assert outcome["classification"] is None and len(outcome["shown"]) == 2
@@ -44,13 +49,19 @@ def test_lists_filter_and_span_pages(service, database, monkeypatch):
     monkeypatch.setattr(store, "_PAGE", 2)
     client = service(database)
     assert client.get("/sessions", headers=AUTH).json() == []
-    ids = [client.post("/sessions", json={"participant": n}).json()["id"] for n in range(3)] + [finish(client, phq(0))["id"]]
+    ids = [client.post("/sessions", json={"participant": n}).json()["id"] for n in range(3)] + [
+        finish(client, phq(0))["id"]
+    ]
 
     def found(**query):
         return [one["id"] for one in client.get("/sessions", params=query, headers=AUTH).json()]
 
     assert found() == found(since="0001-01-01T00:00:00+05:00") == ids
-    assert (found(finished=True), found(participant="1"), found(since="2999-01-01T00:00:00Z")) == (ids[3:], ids[1:2], [])
+    assert (found(finished=True), found(participant="1"), found(since="2999-01-01T00:00:00Z")) == (
+        ids[3:],
+        ids[1:2],
+        [],
+    )
 
 
 def test_a_repeated_answer_is_recorded_once(service, database):
@@ -110,7 +121,12 @@ def test_results_lists_exports_and_deletion_need_the_key(service):
     session = finish(client, phq(1))["id"]
     routes = [("GET", f"/sessions/{session}/result"), ("GET", "/sessions"), ("GET", "/export/log.csv")]
     for method, path in [*routes, ("DELETE", f"/sessions/{session}"), ("POST", "/fhir/Questionnaire/$next-question")]:
-        for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer "}, {"Authorization": b"Bearer \xe9"}):
+        for headers in (
+            {},
+            {"Authorization": "Bearer wrong"},
+            {"Authorization": "Bearer "},
+            {"Authorization": b"Bearer \xe9"},
+        ):
             assert client.request(method, path, headers=headers).status_code == 401
 
 
@@ -147,7 +163,10 @@ def test_a_random_protocol_shows_the_same_item_after_a_reload(service, write):
 
 def test_one_config_file_serves_several_tests_inside_another_app(write, wording, monkeypatch):
     monkeypatch.delenv("CATENGINE_API_KEY", raising=False)
-    config = write("site.toml", '[tests.mood]\nbank = "phq9"\nwording = "wording.toml"\n[tests.bss]\nbank = "bss-nl"\npreview = true\n')
+    config = write(
+        "site.toml",
+        '[tests.mood]\nbank = "phq9"\nwording = "wording.toml"\n[tests.bss]\nbank = "bss-nl"\npreview = true\n',
+    )
     host = FastAPI()
     host.mount("/cat", ce.create_app(config))
     client = TestClient(host)
@@ -191,7 +210,9 @@ def test_the_export_is_private_text_that_score_and_calibrate_read(service, datab
         served = client.get("/export/sessions.csv", headers=AUTH).text
     cli("export", "--database", database, "--out", "e")
     assert served == (tmp_path / "e/sessions.csv").read_text()
-    assert pd.read_csv(io.StringIO(served)).participant[0] == pd.read_csv("e/log.csv").participant[0] == "'=HYPERLINK(0)"
+    assert (
+        pd.read_csv(io.StringIO(served)).participant[0] == pd.read_csv("e/log.csv").participant[0] == "'=HYPERLINK(0)"
+    )
     assert {stat.S_IMODE(path.stat().st_mode) for path in (tmp_path / "e").iterdir()} == {0o600}
     cli("score", "phq9", "e/responses.csv", "--out", "s")
     scores = pd.read_csv("s/scores.csv")
@@ -203,7 +224,10 @@ def test_the_export_is_private_text_that_score_and_calibrate_read(service, datab
 
 def test_the_migrations_give_the_declared_tables_and_a_later_database_is_refused(service, database):
     with service(database).app.state.context.store.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE}), METADATA) == []
+        assert (
+            compare_metadata(MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE}), METADATA)
+            == []
+        )
         connection.exec_driver_sql(f"UPDATE {VERSION_TABLE} SET version_num = '999'")
     with pytest.raises(ce.InputError, match="later release"):
         service(database)
@@ -230,6 +254,8 @@ def test_the_wording_template_must_be_filled_in(cli, service, tmp_path):
     assert "exists" in cli("wording", "phq9", status=2).err
     assert "title" in cli("serve", "phq9", "--port", 0, "--wording", "wording.toml", status=2).err
     parts = (tmp_path / "wording.toml").read_text().split('""')
-    (tmp_path / "wording.toml").write_text("".join(f'{part}"text {n}"' for n, part in enumerate(parts[:-1])) + parts[-1])
+    (tmp_path / "wording.toml").write_text(
+        "".join(f'{part}"text {n}"' for n, part in enumerate(parts[:-1])) + parts[-1]
+    )
     client = service(tests={"t": {"bank": "phq9", "wording": "wording.toml"}})
     assert client.post("/sessions").json()["item"]["text"].startswith("text ")

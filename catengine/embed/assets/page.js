@@ -8,8 +8,11 @@
   for (const name of ["participant", "group"]) {
     if (query.get(name)) widget.setAttribute(name, query.get(name));
   }
+  // In the fragment, so that it reaches no proxy's log.
+  const session = new URLSearchParams(location.hash.slice(1)).get("session");
+  if (session) widget.setAttribute("session", session);
   // A tablet in a waiting room goes from one person to the next.
-  widget.toggleAttribute("restartable", parent === window && !query.get("participant"));
+  widget.toggleAttribute("restartable", parent === window && !session && !query.get("participant"));
   widget.wording = settings.wording;
   if (settings.tree) widget.backend = new CatengineTree(settings.tree, query.get("participant"));
 
@@ -19,7 +22,7 @@
     for (const origin of origins) parent.postMessage({ source: "catengine", type, ...detail }, origin);
   };
   // With a service, the answers are in its database, and the host has no need of them.
-  for (const type of settings.tree ? ["answer", "flag", "complete"] : ["flag", "complete"]) {
+  for (const type of settings.tree ? ["answer", "flag", "complete"] : ["start", "flag", "complete"]) {
     widget.addEventListener(`catengine-${type}`, (event) => post(type, event.detail));
   }
   document.querySelector("main").replaceChildren(widget);

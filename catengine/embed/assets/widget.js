@@ -11,7 +11,7 @@
     * { box-sizing: border-box; }
     [hidden] { display: none !important; }
     .test { font-size: 1.0625rem; line-height: 1.45; text-align: start; color: #1f2937; background: #fff;
-            white-space: normal; overflow-wrap: anywhere; }
+            padding: .5rem 1rem; border-radius: .6rem; white-space: normal; overflow-wrap: anywhere; }
     p { margin: .6rem 0; white-space: pre-line; }
     .title { font-size: 1rem; font-weight: 600; color: #4b5563; margin: .5rem 0; }
     .notice { background: #fff7e6; border: 1px solid #b26a00; border-radius: .5rem; padding: .5rem .8rem; font-size: .9rem; }
@@ -71,9 +71,10 @@
   }
 
   class Service {
-    constructor(address, start, onConnection) {
+    constructor(address, start, given, onConnection) {
       this.base = new URL(address.replace(/\/?$/, "/"), document.baseURI);
       this.start = start;
+      this.given = given; // a session that the host began, or kept
       this.onConnection = onConnection;
       this.memory = new Memory([this.base.href, start]);
     }
@@ -109,9 +110,9 @@
     }
 
     async open() {
-      const id = this.memory.get();
-      let reply = id && (await this.request(`sessions/${id}`));
-      if (!reply || reply.status === 404) reply = await this.request("sessions", this.start);
+      const id = this.given || this.memory.get();
+      let reply = id && (await this.request(`sessions/${encodeURIComponent(id)}`));
+      if (!reply || (reply.status === 404 && !this.given)) reply = await this.request("sessions", this.start);
       const state = Service.usable(reply);
       this.memory.set((this.id = state.id));
       return state;
@@ -141,19 +142,22 @@
       if (this.shadowRoot) return;
       const root = this.attachShadow({ mode: "open" });
       root.adoptedStyleSheets = [STYLE];
-      const frame = element("div", { class: "test" }, this.#view, this.#status, this.#inReach);
+      const frame = element("div", { class: "test" }, this.#view, this.#status, this.#urgent, this.#inReach);
       root.append(frame);
       const start = Object.fromEntries(["test", "participant", "group"].map((name) => [name, this.getAttribute(name) || null]));
-      this.backend ??= new Service(this.getAttribute("service") ?? HOME, start, (up) => this.#say(up ? null : "offline"));
+      const onConnection = (up) => this.#say(up ? null : "offline");
+      this.backend ??= new Service(this.getAttribute("service") ?? HOME, start, this.getAttribute("session"), onConnection);
       this.#attempt(async () => {
         const wording = (this.wording ??= await this.backend.wording());
         Object.assign(frame, { lang: wording.language, dir: wording.direction });
         const level = this.getAttribute("heading-level") ?? "2";
         if (wording.preview) frame.prepend(element("p", { class: "notice", lang: "en" }, PREVIEW));
-        this.#view.before(element("div", { class: "title", role: "heading", "aria-level": level }, wording.title), this.#urgent);
+        this.#view.before(element("div", { class: "title", role: "heading", "aria-level": level }, wording.title));
         this.#inReach.append(element("summary", {}, wording.interface.help), ...this.#help());
         this.#inReach.hidden = false;
-        this.#adopt(await this.backend.open(), false);
+        this.#state = await this.backend.open();
+        this.#tell("start");
+        this.#adopt(this.#state, false);
       });
     }
 
@@ -190,6 +194,7 @@
       if (this.#urgent.hasChildNodes()) return;
       this.#urgent.append(...this.#help());
       this.#inReach.hidden = true;
+      this.#urgent.scrollIntoView({ block: "nearest", behavior: "smooth" });
     }
 
     #adopt(state, focus, place = state.history.length) {
@@ -241,11 +246,7 @@
       const choices = item.options.map(({ code, label }) => {
         const input = element("input", { type: "radio", name: "response", value: code });
         input.checked = code === response;
-        input.addEventListener("change", () => {
-          if (!item.help_on.includes(code)) return;
-          this.#showHelp();
-          this.#urgent.scrollIntoView({ block: "nearest" });
-        });
+        if (item.help_on.includes(code)) input.addEventListener("change", () => this.#showHelp());
         return element("label", {}, input, label);
       });
       const buttons = [

@@ -42,7 +42,9 @@ def _scores(result: Result, flags: list[str]) -> list[tuple[str, str, str, list[
     return [score for score in scores if score[3] not in ([], [None])]
 
 
-def next_question(incoming: Incoming, instrument: Instrument, published: Resource, base: str, group: str | None) -> Resource:
+def next_question(
+    incoming: Incoming, instrument: Instrument, published: Resource, base: str, group: str | None
+) -> Resource:
     reply = {key: incoming.response[key] for key in _CLIENTS_OWN if incoming.response.get(key)}
     if instrument.protocol.is_random:  # the id is the seed, so that the same request gives the same item
         reply.setdefault("id", secrets.token_hex(16))
@@ -65,7 +67,10 @@ def next_question(incoming: Incoming, instrument: Instrument, published: Resourc
     if flags or not pending:
         asked.insert(len(log), _help(instrument))
     for name, text, kind, values in [] if pending else _scores(session.result, flags):
-        common, hidden = {"linkId": OWN + name, "text": text}, {"url": CORE + "questionnaire-hidden", "valueBoolean": True}
+        common, hidden = (
+            {"linkId": OWN + name, "text": text},
+            {"url": CORE + "questionnaire-hidden", "valueBoolean": True},
+        )
         asked.append(common | {"extension": [hidden], "type": kind, "readOnly": True, "repeats": len(values) > 1})
         answered.append(common | {"answer": [{f"value{kind.title()}": value} for value in values]})
 
@@ -81,7 +86,9 @@ def next_question(incoming: Incoming, instrument: Instrument, published: Resourc
     }
     others = [one for one in objects(incoming.response, "contained") if one is not incoming.form]
     extensions = [
-        one for one in objects(incoming.response, "extension") if len(one) > 1 and not str(one.get("url")).endswith(FLAG)
+        one
+        for one in objects(incoming.response, "extension")
+        if len(one) > 1 and not str(one.get("url")).endswith(FLAG)
     ]
     extensions += [{"url": base + FLAG, "valueString": name} for name in flags]
     reply = {"resourceType": "QuestionnaireResponse", "authored": timestamp(), **reply} | {

@@ -7,7 +7,14 @@ from catengine.version import __version__
 MEDIA_TYPE = "application/fhir+json"
 SDC = "http://hl7.org/fhir/uv/sdc/StructureDefinition/"
 CORE = "http://hl7.org/fhir/StructureDefinition/"
-SEARCH = {"_id": "token", "url": "uri", "version": "token", "status": "token", "experimental": "token", "title": "string"}
+SEARCH = {
+    "_id": "token",
+    "url": "uri",
+    "version": "token",
+    "status": "token",
+    "experimental": "token",
+    "title": "string",
+}
 Resource = dict[str, Any]
 
 _CODES = {400: "structure", 401: "login", 403: "forbidden", 404: "not-found", 405: "not-supported", 413: "too-long"}

@@ -40,7 +40,9 @@ def fhir_routes(context: Context) -> APIRouter:
         if found is None:
             raise HTTPException(404, "This service never had that version of the form.")
         one = found.instrument
-        return one, resources.questionnaire(base_of(request), one.name, digest, found.created, one.wording.title, one.wording.preview)
+        return one, resources.questionnaire(
+            base_of(request), one.name, digest, found.created, one.wording.title, one.wording.preview
+        )
 
     def reply(request: Request, body: bytes, group: str | None) -> Resource:
         incoming = Incoming.parse(body)

@@ -1,0 +1,202 @@
+"""`catengine validate`, `regress` and `rank`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from catengine.cells import number
+from catengine.cli import options as o
+from catengine.cli import steps
+from catengine.errors import InputError
+from catengine.files.output import Content, as_csv, as_json
+from catengine.files.protocols import protocol_toml
+from catengine.schema import names_of
+
+_FILE = "A table with one row per person or visit: CSV, Excel, SPSS, Stata or SAS."
+File = Annotated[Path, Argument(metavar="FILE", help=_FILE)]
+Outcome = Annotated[str, Option(metavar="COLUMN", help="The column to predict.")]
+Sum = Annotated[str, Option("--sum", metavar="'phq*',…", help="Add these columns up, as a column named total.")]
+Cluster = Annotated[str | None, Option(metavar="COLUMN", help="The patient's id, where patients have several rows.")]
+
+
+def _numbers(text: str, option: str) -> list[float]:
+    values = [number(part.removesuffix("%")) for part in names_of(text)]
+    if None in values:
+        raise InputError(f"{option} takes numbers with commas between them, as in 0.01,0.05.")
+    return [
+        (value or 0) / (100 if part.endswith("%") else 1) for value, part in zip(values, names_of(text), strict=True)
+    ]
+
+
+def validate(
+    file: Annotated[Path | None, Argument(metavar="[FILE]", help=_FILE)] = None,
+    outcome: o.Outcome = None,
+    positive: o.Positive = None,
+    score: Annotated[str, Option(metavar="COLUMN,…", help="The scores. A higher one points to a case.")] = "",
+    lower: Annotated[str, Option(metavar="COLUMN,…", help="The scores for which a lower one does.")] = "",
+    sum_of: Sum = "",
+    risk: Annotated[
+        str, Option(metavar="COLUMN,…", help="Predicted probabilities; their calibration is checked.")
+    ] = "",
+    coefficients: Annotated[Path | None, Option(metavar="FILE", help="A logistic model: term, estimate.")] = None,
+    sensitivity: Annotated[float | None, Option(metavar="P", help="Pick the cut-off that catches this share.")] = None,
+    specificity: Annotated[float | None, Option(metavar="P", help="Pick the cut-off that clears this share.")] = None,
+    miss_cost: Annotated[float | None, Option(metavar="N", help="Pick by cost: a miss is N false alarms.")] = None,
+    categories: Annotated[str, Option(metavar="5,10,15", help="The scores at which risk categories start.")] = "",
+    base_rate: Annotated[str, Option(metavar="0.01,0.05", help="Carry PPV and NPV to these base rates.")] = "",
+    by: o.By = None,
+    cluster: Cluster = None,
+    bootstrap: Annotated[int | None, Option(metavar="N", help="Default: 1,000 for a risk or with --cluster.")] = None,
+    missing: o.Missing = "",
+    seed: o.Seed = 1,
+    out: o.Out = None,
+    report: o.Report = True,
+    figures: o.Figures = None,
+) -> None:
+    """Check how well scores predict an outcome.
+
+    Without FILE, carry --sensitivity and --specificity to other base rates.
+    """
+    from catengine.clinical import baserates, validation
+    from catengine.clinical.risk import ESTIMATES, TERMS, coefficients_of
+    from catengine.files.tables import read_table
+    from catengine.report import clinical as pages
+
+    output = steps.Output(out, report, figures, file, coefficients)
+    rates = _numbers(base_rate, "--base-rate") or baserates.DEFAULT_RATES
+    if file is None and sensitivity is not None and specificity is not None and not (outcome or score):
+        carried = baserates.base_rates(sensitivity, specificity, rates)
+        print(carried)
+        files: dict[str, Content] = {"base-rates.csv": as_csv(carried.table), "summary.json": as_json(carried.summary)}
+        return output.write(files, lambda: pages.base_rate_page(carried))
+    if file is None or outcome is None:
+        raise InputError("Give FILE with --outcome and --score, or else just --sensitivity and --specificity.")
+    with steps.progress() as show:
+        result = validation.validate(
+            read_table(file, [outcome, *names_of(score), *names_of(risk)]),
+            outcome,
+            score,
+            positive=positive,
+            lower=lower,
+            sum_of=sum_of,
+            risk=risk,
+            coefficients=coefficients_of(read_table(coefficients, [*TERMS[:-1], *ESTIMATES])) if coefficients else None,
+            sensitivity=sensitivity,
+            specificity=specificity,
+            miss_cost=miss_cost,
+            categories=_numbers(categories, "--categories"),
+            rates=rates,
+            by=by,
+            cluster=cluster,
+            rounds=bootstrap,
+            missing=missing,
+            seed=seed,
+            progress=show,
+        )
+    steps.say(result.notes)
+    print(result)
+    tables = {"cutoffs": result.cutoffs, "categories": result.categories, "base-rates": result.base_rates}
+    if by:
+        tables["subgroups"] = result.subgroups
+        steps.show(
+            result.subgroups.reindex(
+                columns=["score", "group", "n", "cases", "auc", "sensitivity", "specificity", "ppv"]
+            )
+        )
+    if base_rate:
+        for name, own in result.base_rates.groupby("score", sort=False):
+            print(f"\n{name}", *(": ".join(line) for line in baserates.rate_lines(own)), sep="\n")
+    files = {"summary.json": as_json(result.summary)} | {f"{name}.csv": as_csv(one) for name, one in tables.items()}
+    return output.write(files, lambda: pages.validation_page(result))
+
+
+def regress(
+    file: File,
+    outcome: Outcome,
+    predictors: Annotated[str, Option(metavar="COLUMN,…", help="The score, and any covariates.")],
+    model: Annotated[
+        Literal["logistic", "ordinal", "multinomial", "zinb", "zip"],
+        Option(case_sensitive=False, help="zinb and zip: zero-inflated negative binomial and Poisson."),
+    ] = "logistic",
+    positive: o.Positive = None,
+    levels: Annotated[str, Option(metavar="LOW,…,HIGH", help="The order of the outcome's levels.")] = "",
+    categorical: Annotated[str, Option(metavar="COLUMN,…", help="Predictors whose numbers name categories.")] = "",
+    sum_of: Sum = "",
+    missing: o.Missing = "",
+    seed: o.Seed = 1,
+    out: o.Out = None,
+    report: o.Report = True,
+    figures: o.Figures = None,
+) -> None:
+    """Regress an outcome on a score and covariates."""
+    from catengine.clinical import regression
+    from catengine.files.tables import read_table
+    from catengine.report import clinical as pages
+
+    output, table = steps.Output(out, report, figures, file), read_table(file, [outcome, *names_of(predictors)])
+    result = regression.regress(
+        table,
+        outcome,
+        predictors,
+        model=model,
+        positive=positive,
+        levels=levels,
+        categorical=categorical,
+        sum_of=sum_of,
+        missing=missing,
+        seed=seed,
+    )
+    steps.say(result.notes)
+    print(result)
+    files: dict[str, Content] = {
+        "coefficients.csv": as_csv(result.coefficients),
+        "predictions.csv": as_csv(result.predictions),
+    }
+    output.write(files | {"summary.json": as_json(result.summary)}, lambda: pages.regression_page(result))
+
+
+def rank(
+    file: File,
+    outcome: Outcome,
+    items: Annotated[str, Option(metavar="'R*',…", help="The columns to rank: names or patterns.")],
+    positive: o.Positive = None,
+    methods: Annotated[
+        str, Option(metavar="NAME,…", help="Default: forward, fisher, ks, mutual-information, svm-rfe, forest.")
+    ] = "",
+    keep: Annotated[int | None, Option(metavar="N", help="Save the first method's N best as a protocol.")] = None,
+    cluster: Cluster = None,
+    missing: o.Missing = "",
+    seed: o.Seed = 1,
+    out: o.Out = None,
+    report: o.Report = True,
+    figures: o.Figures = None,
+) -> None:
+    """Rank items or other columns by what they say about an outcome."""
+    from catengine.clinical import ranking
+    from catengine.files.tables import read_table
+    from catengine.report import clinical as pages
+
+    output, table = steps.Output(out, report, figures, file), read_table(file, [outcome, *names_of(items)])
+    if keep is not None and out is None:
+        raise InputError("--keep needs --out, the folder to write the protocol to.")
+    with steps.progress() as show:
+        result = ranking.rank(
+            table,
+            outcome,
+            items,
+            positive=positive,
+            methods=methods,
+            keep=keep,
+            cluster=cluster,
+            missing=missing,
+            seed=seed,
+            progress=show,
+        )
+    steps.say(result.notes)
+    print(result)
+    files: dict[str, Content] = {"ranks.csv": as_csv(result.ranks), "accuracy.csv": as_csv(result.accuracy)}
+    files |= {"summary.json": as_json(result.summary)} | (
+        {"protocol.toml": protocol_toml(result.protocol(keep))} if keep else {}
+    )
+    output.write(files, lambda: pages.ranking_page(result))

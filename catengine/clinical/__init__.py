@@ -1,0 +1,1 @@
+"""Clinical validation: does a score predict an outcome? Nothing here knows about item response theory."""

@@ -1,0 +1,104 @@
+"""Four regression models behind one shape: estimates, their covariance, and what they predict."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from catengine.arrays import Floats, Ints
+from catengine.errors import InputError
+from catengine.ordinal import proportional_odds
+
+INTERCEPT = -1
+
+
+class Parameter(NamedTuple):
+    part: str  # the equation that it belongs to
+    term: int | str  # a predictor's column, INTERCEPT, or the name of a parameter that is neither
+    sign: int = 1  # an ordinal model's cuts are subtracted
+
+
+class Fitted(NamedTuple):
+    parameters: list[Parameter]
+    estimates: Floats
+    information: Floats
+    log_likelihood: float
+    converged: bool
+    curves: list[str]
+    predict: Callable[[Floats, Floats], Floats]  # estimates and [row, predictor] give [row, curve]
+
+
+def _with_constant(x: Floats) -> Floats:
+    return np.column_stack([np.ones(len(x)), x])
+
+
+def _equation(part: str, x: Floats) -> list[Parameter]:
+    return [Parameter(part, term) for term in range(INTERCEPT, x.shape[1])]
+
+
+def _maximum(model: Any, **options: Any) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the caller checks the estimates, and names the cause
+        return model.fit(disp=False, skip_hessian=True, **options)
+
+
+def multinomial(y: Ints, x: Floats, levels: list[str]) -> Fitted:
+    """Each level against the first. With two levels it is logistic regression."""
+    from statsmodels.discrete.discrete_model import MNLogit
+
+    model, others = MNLogit(y, _with_constant(x)), len(levels) - 1
+    fit = _maximum(model, method="newton", maxiter=50)
+    estimates = fit.params.ravel(order="F")
+
+    def predict(p: Floats, rows: Floats) -> Floats:
+        logits = _with_constant(rows) @ p.reshape(others, -1).T
+        return np.asarray(softmax(np.column_stack([np.zeros(len(rows)), logits]), axis=1))[:, others == 1 :]
+
+    parameters = [one for level in levels[1:] for one in _equation(f"{level} against {levels[0]}", x)]
+    information, converged = -model.hessian(estimates), fit.mle_retvals["converged"]
+    return Fitted(parameters, estimates, information, fit.llf, converged, levels[others == 1 :], predict)
+
+
+def ordinal(y: Ints, x: Floats, levels: list[str]) -> Fitted:
+    fit, cuts = proportional_odds(y, x), len(levels) - 1
+
+    def predict(p: Floats, rows: Floats) -> Floats:
+        return np.diff(expit(p[:cuts] - (rows @ p[cuts:])[:, None]), axis=1, prepend=0, append=1)
+
+    part = "a higher level"
+    parameters = [Parameter(part, f"{levels[k]}|{levels[k + 1]}", -1) for k in range(cuts)] + _equation(part, x)[1:]
+    estimates = np.append(fit.cuts, fit.slopes)
+    return Fitted(parameters, estimates, fit.information, fit.log_likelihood, fit.converged, levels, predict)
+
+
+def zero_inflated(y: Ints, x: Floats, dispersed: bool) -> Fitted:
+    """A logistic model of being a certain zero, and a negative binomial or Poisson model of the count otherwise."""
+    from statsmodels.discrete.count_model import ZeroInflatedNegativeBinomialP, ZeroInflatedPoisson
+    from statsmodels.tools.numdiff import approx_hess
+
+    design, width = _with_constant(x), x.shape[1] + 1
+    model = (ZeroInflatedNegativeBinomialP if dispersed else ZeroInflatedPoisson)(y, design, design)
+    start = np.zeros(2 * width + dispersed)
+    start[width], start[2 * width :] = np.log(y[y > 0].mean()), 1
+    fit = _maximum(model, method="bfgs", start_params=start, maxiter=1000, gtol=1e-8)
+    if dispersed and not fit.params[-1] > 1e-3:
+        raise InputError(
+            "The counts vary no more than Poisson counts do, so their dispersion has no estimate. Use --model zip."
+        )
+
+    def log_likelihood(p: Floats) -> float:  # in log θ = −log α, as R reports it
+        return float(model.loglike(np.append(p[: 2 * width], np.exp(-p[2 * width :]))))
+
+    def predict(p: Floats, rows: Floats) -> Floats:
+        zero, mean = expit(_with_constant(rows) @ p[:width]), np.exp(_with_constant(rows) @ p[width : 2 * width])
+        theta = np.exp(p[-1])
+        none = zero + (1 - zero) * ((theta / (theta + mean)) ** theta if dispersed else np.exp(-mean))
+        return np.column_stack([1 - none, (1 - zero) * mean])
+
+    estimates = np.append(fit.params[: 2 * width], -np.log(fit.params[2 * width :]))
+    parameters = _equation("zero", x) + _equation("count", x) + [Parameter("count", "Log(theta)", 0)] * dispersed
+    converged = np.abs(model.score(fit.params)).max() < 1e-4 * len(y)
+    information = -approx_hess(estimates, log_likelihood)
+    return Fitted(parameters, estimates, information, fit.llf, converged, ["above 0", "mean"], predict)

@@ -1,0 +1,236 @@
+"""Regression that a clinician can read: odds ratios, and predicted probabilities."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from catengine.arrays import Floats, Ints
+from catengine.cells import is_missing, number
+from catengine.clinical import models
+from catengine.clinical.columns import Names, prepared
+from catengine.errors import InputError, listed, require
+from catengine.intervals import Z95
+from catengine.provenance import provenance
+from catengine.schema import name_key, names_of
+from catengine.table import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Kind = Literal["logistic", "ordinal", "multinomial", "zinb", "zip"]
+KINDS = {"zinb": "zero-inflated negative binomial", "zip": "zero-inflated Poisson"}
+MAX_LEVELS, MAX_PARAMETERS = 30, 500
+_UNBOUNDED = 25  # the SE, in log odds per SD, past which an estimate is on its way to infinity
+_DRAWS = 1000
+
+
+@dataclass(frozen=True, repr=False)
+class Regression:
+    summary: dict[str, Any]
+    notes: list[str]
+    coefficients: pd.DataFrame
+    predictions: pd.DataFrame  # along each predictor, with the others at their means
+
+    def __repr__(self) -> str:
+        columns = ["part", "term", "estimate", "se", "p", "ratio", "ratio_low", "ratio_high", "ratio_per_sd"]
+        table = self.coefficients[columns].to_string(index=False, na_rep="", float_format="{:.4g}".format)
+        return "\n".join([*self.sentences(), "", table, *(f"Warning: {text}" for text in self.summary["warnings"])])
+
+    def sentences(self) -> list[str]:
+        s = self.summary
+        ratios = "Ratios are odds ratios"
+        if s["model"] in KINDS:
+            ratios = "In the zero part, ratios are odds ratios of a certain zero; in the count part, ratios of means"
+        return [
+            f"A {KINDS.get(s['model'], s['model'])} model of {s['outcome']} on {s['n']:,} rows; {s['left_out']:,} with a "
+            f"missing value are left out. Log-likelihood {s['log_likelihood']:.2f}, AIC {s['aic']:.1f}.",
+            f"{ratios}, for one unit and for one SD, with the other predictors held fixed.",
+        ]
+
+    def figures(self) -> "dict[str, Figure]":
+        from catengine.clinical.plots import prediction_plot
+
+        return {
+            "predictions": prediction_plot(self.predictions, self.summary["outcome"], self.summary["model"] in KINDS)
+        }
+
+
+def _is_numeric(table: Table, name: str) -> bool:
+    """Mostly numbers: then a stray word is a typo, and must not turn the column into categories."""
+    cells = [cell for cell in table.distinct(name)[1][:1000] if not is_missing(cell)]
+    return 2 * sum(number(cell) is not None for cell in cells) > len(cells)
+
+
+def _levels(table: Table, name: str) -> tuple[Ints, list[str]]:
+    which, levels = table.groups(name)
+    if len(levels) > MAX_LEVELS:
+        raise InputError(f"{name} has {len(levels):,} categories, and the limit is {MAX_LEVELS}. Group them first.")
+    return which, levels
+
+
+def _outcome(table: Table, name: str, kind: Kind, positive: object, order: tuple[str, ...]) -> tuple[Ints, list[str]]:
+    """Each row's level or count, with −1 for a gap, and the levels' names."""
+    if kind == "logistic":
+        truth, case = table.binary(name, positive)
+        return truth.astype(np.int64), [*(level for level in table.groups(name)[1] if level != case), case]
+    if kind in KINDS:
+        counts = table.numbers(name)
+        if (wrong := (counts < 0) | (counts % 1 > 0) | (counts > 1e9)).any():
+            raise InputError(f"{table.where(int(wrong.argmax()), name)} is not a count: a whole number, 0 or more.")
+        return np.nan_to_num(counts, nan=-1).astype(np.int64), []
+    which, levels = _levels(table, name)
+    if not order and (kind == "multinomial" or None not in map(number, levels)):
+        return which, levels
+    keys = [name_key(level) for level in order]
+    if sorted(keys) != sorted(map(name_key, levels)):
+        raise InputError(
+            f"Put the levels of {name} in order, lowest first, with --levels. They are {listed(levels, 30)}."
+        )
+    return np.array([*(keys.index(name_key(level)) for level in levels), -1])[which], list(order)
+
+
+def _used(codes: Ints, levels: list[str]) -> tuple[Ints, list[str]]:
+    present, dense = np.unique(codes, return_inverse=True)
+    return dense, [levels[code] for code in present]
+
+
+def _check_rank(z: Floats, terms: list[str]) -> None:
+    repeated = np.abs(np.diag(np.linalg.qr(z, mode="r"))) < 1e-7 * np.sqrt(len(z))
+    if repeated.any():
+        raise InputError(
+            f"{terms[int(repeated.argmax())]} follows from the predictors before it. Leave one of them out."
+        )
+
+
+def _fit(kind: Kind, y: Ints, z: Floats, levels: list[str], terms: list[str]) -> tuple[models.Fitted, Floats]:
+    """The fit and its covariance, or a message that names the predictor whose estimate does not exist."""
+    with np.errstate(all="ignore"):
+        if kind in KINDS:
+            fit = models.zero_inflated(y, z, kind == "zinb")
+        else:
+            fit = (models.ordinal if kind == "ordinal" else models.multinomial)(y, z, levels)
+    usable = np.isfinite(fit.information).all()
+    if fit.converged and usable and np.linalg.eigvalsh(fit.information)[0] > _UNBOUNDED**-2:
+        return fit, np.linalg.inv(fit.information)
+    slopes = {
+        one: abs(value)
+        for one, value in zip(fit.parameters, fit.estimates, strict=True)
+        if one.term in range(len(terms))
+    }
+    worst = max(slopes, key=lambda one: slopes[one])
+    suspect = terms[int(worst.term)] if usable else terms[int(np.abs(z.T @ (y - y.mean())).argmax())]
+    other = " The outcome may also have no excess of zeros to model." if kind in KINDS else ""
+    raise InputError(
+        f"The model has no finite estimates: the predictors, most of all {suspect}, give perfect separation of some "
+        f"outcomes.{other} Leave that predictor out, merge its rare categories, or collect more rows."
+    )
+
+
+def _coefficients(fit: models.Fitted, covariance: Floats, x: Floats, terms: list[str]) -> pd.DataFrame:
+    """From standardised predictors, on which fits are stable, back to their own units."""
+    mean, sd = x.mean(axis=0), x.std(axis=0, ddof=1)
+    back, spread, names = np.eye(len(fit.estimates)), np.full(len(fit.estimates), np.nan), []
+    slopes = {k: int(one.term) for k, one in enumerate(fit.parameters) if one.term in range(len(terms))}
+    for k, one in enumerate(fit.parameters):
+        names.append(terms[slopes[k]] if k in slopes else "(Intercept)" if one.term == models.INTERCEPT else one.term)
+        if k in slopes:
+            back[k, k], spread[k] = 1 / sd[slopes[k]], sd[slopes[k]]
+            continue
+        for other, j in slopes.items():
+            back[k, other] = -one.sign * mean[j] / sd[j] * (fit.parameters[other].part == one.part)
+    estimate, se = back @ fit.estimates, np.sqrt(np.diag(back @ covariance @ back.T))
+    table = {"part": [one.part for one in fit.parameters], "term": names, "estimate": estimate, "se": se}
+    table["p"] = 2 * ndtr(-np.abs(estimate / se))
+    for name, unit in (("ratio", spread / spread), ("ratio_per_sd", spread)):
+        with np.errstate(over="ignore"):
+            table |= {
+                name + end: np.exp((estimate + z * se) * unit) for end, z in (("", 0), ("_low", -Z95), ("_high", Z95))
+            }
+    return pd.DataFrame(table)
+
+
+def _predictions(
+    fit: models.Fitted, covariance: Floats, x: Floats, grids: dict[str, tuple[Any, Floats]], seed: int
+) -> pd.DataFrame:
+    """Bands are the middle 95% of predictions under estimates drawn from their normal distribution."""
+    draws = np.random.default_rng([seed, 7]).multivariate_normal(fit.estimates, covariance, _DRAWS, method="eigh")
+    mean, sd, column, parts = x.mean(axis=0), x.std(axis=0, ddof=1), 0, []
+    for name, (labels, values) in grids.items():
+        rows = np.tile(mean, (len(values), 1))
+        rows[:, column : column + values.shape[1]] = values
+        column, z = column + values.shape[1], (rows - mean) / sd
+        with np.errstate(all="ignore"):
+            low, high = np.quantile([fit.predict(draw, z) for draw in draws], [0.025, 0.975], axis=0).clip(0)
+        for k, (curve, middle) in enumerate(zip(fit.curves, fit.predict(fit.estimates, z).T, strict=True)):
+            band = {"predicted": middle, "low": low[:, k], "high": high[:, k]}
+            parts.append(
+                pd.DataFrame({"predictor": name, "value": pd.Series(list(labels), dtype=object), "curve": curve} | band)
+            )
+    return pd.concat(parts, ignore_index=True)
+
+
+def regress(
+    data: pd.DataFrame | Table,
+    outcome: str,
+    predictors: Names,
+    *,
+    model: Kind = "logistic",
+    positive: object = None,
+    levels: Names = (),
+    categorical: Names = (),
+    sum_of: Names = (),
+    missing: Names = (),
+    seed: int = 1,
+) -> Regression:
+    """Regress `outcome` on `predictors`, over the complete rows. Text columns and `categorical` ones get dummies."""
+    require("clinical", "statsmodels")
+    table, notes = prepared(data, [outcome, *names_of(predictors)], sum_of, missing)
+    names, factors = table.matching(names_of(predictors)), table.matching(names_of(categorical))
+    if not names or name_key(outcome) in map(name_key, names) or not set(factors) <= set(names):
+        raise InputError("Name the predictors with --predictors: those in --categorical too, but not the outcome.")
+    y, classes = _outcome(table, outcome, model, positive, names_of(levels))
+    coded = {name: _levels(table, name) for name in names if name in factors or not _is_numeric(table, name)}
+    numbers = {name: table.numbers(name) for name in names if name not in coded}
+    rows = np.all(
+        [y >= 0, *(which >= 0 for which, _ in coded.values()), *(~np.isnan(v) for v in numbers.values())], axis=0
+    )
+    y, classes = _used(y[rows], classes) if classes else (y[rows], classes)
+    if len(np.unique(y)) < 2 or (model in KINDS and y.min() > 0):
+        raise InputError(
+            f"In the {rows.sum():,} complete rows, {outcome} has one value or, as a count, no zeros. Check the columns."
+        )
+
+    columns: dict[str, Any] = {}
+    grids: dict[str, tuple[Any, Floats]] = {}
+    for name in names:
+        if name in coded:
+            which, labels = _used(coded[name][0][rows], coded[name][1])
+            columns |= {f"{name}={label}": which == k for k, label in enumerate(labels) if k}
+            grids[name] = (labels, np.eye(len(labels))[:, 1:])
+            notes.append(f"The categories of {name} are compared with {labels[0]}.")
+        else:
+            columns[name] = numbers[name][rows]
+            along = np.unique(np.linspace(columns[name].min(), columns[name].max(), 50))
+            grids[name] = (along, along[:, None])
+        if len(grids[name][1]) < 2:
+            raise InputError(f"{name} is constant in the complete rows, so it can predict nothing. Leave it out.")
+    terms, x = list(columns), np.column_stack(list(columns.values())).astype(float)
+    if (len(terms) + 1) * (len(classes) - 1 if model == "multinomial" else 2) > min(MAX_PARAMETERS, len(y)):
+        raise InputError(
+            f"{len(terms)} terms are too many for {len(y):,} complete rows, or for {MAX_PARAMETERS} parameters. Use fewer."
+        )
+    z = (x - x.mean(axis=0)) / x.std(axis=0, ddof=1)
+    _check_rank(z, terms)
+    fit, covariance = _fit(model, y, z, classes, terms)
+
+    rarest = int(np.bincount(y > 0 if model in KINDS else y).min())
+    few = f"The rarest outcome has {rarest} rows for {len(terms)} terms; with under 10 a term, ratios are often exaggerated."
+    summary = {"model": model, "outcome": outcome, "n": len(y), "left_out": int((~rows).sum())}
+    summary |= {"log_likelihood": fit.log_likelihood, "aic": 2 * len(fit.estimates) - 2 * fit.log_likelihood}
+    summary |= {"warnings": [few] * (rarest < 10 * len(terms))} | provenance(seed=seed)
+    return Regression(
+        summary, notes, _coefficients(fit, covariance, x, terms), _predictions(fit, covariance, x, grids, seed)
+    )

@@ -1,0 +1,109 @@
+"""The result of a validation."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from catengine.clinical.baserates import in_counts
+from catengine.intervals import percent
+from catengine.lines import aligned
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def estimate(found: Mapping[str, Any], name: str, style: str = ".3f") -> str:
+    """A figure with its interval, if it has one."""
+    if found.get(name) is None or not math.isfinite(found[name]):
+        return "not defined"
+    low, high = found.get(f"{name}_ci") or (math.nan, math.nan)
+    return f"{found[name]:{style}}" + (f" (95% CI {low:{style}} to {high:{style}})" if math.isfinite(low) else "")
+
+
+def comparison_text(test: Mapping[str, Any]) -> str:
+    p = "p not defined" if math.isnan(test["p"]) else "p < .001" if test["p"] < 0.001 else f"p = {test['p']:.3f}"
+    return f"AUC difference {estimate(test, 'difference', '+.3f')}, {p}, on {test['n']:,} rows"
+
+
+@dataclass(frozen=True, repr=False)
+class Validation:
+    summary: dict[str, Any]
+    notes: list[str]
+    cutoffs: pd.DataFrame
+    categories: pd.DataFrame
+    base_rates: pd.DataFrame
+
+    def __repr__(self) -> str:
+        s = self.summary
+        blocks = [f"A case is {s['outcome']} = {s['positive']}."]
+        blocks += [aligned([("Score", name), *self.lines(name)]) for name in s["scores"]]
+        if s["comparisons"]:
+            blocks.append(aligned(self.comparison_lines()))
+        return "\n\n".join([*blocks, *(f"Warning: {text}" for text in s["warnings"])])
+
+    @property
+    def subgroups(self) -> pd.DataFrame:
+        """Each subgroup at the overall thresholds."""
+        rows = []
+        for name, found in self.summary["scores"].items():
+            for group in found["subgroups"]:
+                row = {"score": name}
+                for key, value in group.items():
+                    if key.endswith("_ci"):
+                        row |= dict(zip((f"{key[:-3]}_low", f"{key[:-3]}_high"), value or (None, None), strict=True))
+                    elif key != "bootstrap":
+                        row[key] = value
+                rows.append(row)
+        return pd.DataFrame(rows)
+
+    def comparison_lines(self) -> list[tuple[str, str]]:
+        return [
+            (f"{one['first']} against {one['second']}", comparison_text(one)) for one in self.summary["comparisons"]
+        ]
+
+    def lines(self, name: str) -> list[tuple[str, str]]:
+        s = self.summary["scores"][name]
+        rate, side = s["cases"] / s["n"], "above" if s["direction"] == "higher" else "below"
+        left_out = f"; {s['left_out']:,} left out for a missing score or outcome" if s["left_out"] else ""
+        rule = (
+            f"flag {side} {s['threshold']:.6g}"
+            if math.isfinite(s["threshold"])
+            else "flag everyone"
+            if s["sensitivity"]
+            else "flag nobody"
+        )
+        lines = [
+            ("Rows", f"{s['n']:,}, with {s['cases']:,} cases ({100 * rate:.3g}%){left_out}"),
+            ("AUC", f"{estimate(s, 'auc')}; Cohen's d {estimate(s, 'cohens_d', '.2f')}"),
+            ("PR-AUC", f"{estimate(s, 'pr_auc', '#.3g')}, where chance gives {rate:#.3g}"),
+            ("Cut-off", f"{rule}, by {self.summary['chosen_by']}"),
+            *((label, percent(s, label.lower())) for label in ("Sensitivity", "Specificity", "PPV", "NPV")),
+            ("In counts", in_counts(s["sensitivity"], s["specificity"], rate)),
+        ]
+        if "brier" in s:
+            lines += [
+                (f"At {n}% specificity", f"sensitivity {estimate(s, f'sensitivity_at_{n}', '.1%')}") for n in (95, 99)
+            ]
+            measures = {
+                "Brier score": "brier",
+                "Calibration error": "ece",
+                "Observed / expected": "observed_to_expected",
+            }
+            lines += [(label, estimate(s, key, "#.3g")) for label, key in measures.items()]
+        return lines
+
+    def figures(self) -> "dict[str, Figure]":
+        from catengine.clinical import plots
+
+        scores = self.summary["scores"]
+        made = {
+            "curves": plots.curves_plot(self.cutoffs, scores),
+            "base-rates": plots.base_rate_plot(
+                {name: (s["sensitivity"], s["specificity"]) for name, s in scores.items()}
+            ),
+        }
+        risks = self.categories[self.categories.score.isin([name for name in scores if "brier" in scores[name]])]
+        return made | ({"calibration": plots.calibration_plot(risks)} if len(risks) else {})

@@ -1,0 +1,1 @@
+"""Simulation studies: a grid of conditions, run locally or on a cluster."""
