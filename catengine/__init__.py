@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from catengine.files.protocols import load_protocol as load_protocol
     from catengine.files.protocols import save_protocol as save_protocol
     from catengine.files.tables import read_table as read_table
+    from catengine.protocol import Normal as Normal
     from catengine.protocol import Protocol as Protocol
     from catengine.responses.reading import Reading as Reading
     from catengine.service.app import create_app as create_app
@@ -40,6 +41,7 @@ _HOMES = {
     "Bank": "bank",
     "InputError": "errors",
     "Item": "bank",
+    "Normal": "protocol",
     "Protocol": "protocol",
     "Reading": "responses.reading",
     "Session": "cat.session",

@@ -20,7 +20,8 @@ def main(data, out=Path(__file__).parents[1] / "item_banks/phq9.csv"):
     ]
     about = {
         "title": "Patient Health Questionnaire, depression module (PHQ-9)",
-        "source": "Graded response parameters fitted by catengine to the public-use files of NHANES 2005–2023 (US NCHS).",
+        "source": "Graded response parameters fitted by catengine to "
+        "the public-use files of NHANES 2005–2023 (US NCHS).",
         "population": f"{fit.n:,} US adults in a household survey. The fit is unweighted, and takes θ as normal.",
         "terms": "The labels are catengine's own short topics, not the questionnaire's wording.",
         "notes": [

@@ -197,7 +197,8 @@ def read_answers(
     firsts = listed(sorted({question.codes[0] for question in found}))
     notes.insert(
         0,
-        f"{sheet.table.source}: {len(levels):,} rows, {len(found)} items ({listed((q.id for q in found), 5)}), answers coded from {firsts}.",
+        f"{sheet.table.source}: {len(levels):,} rows, {len(found)} items ({listed((q.id for q in found), 5)}), "
+        f"answers coded from {firsts}.",
     )
     answers = Answers(list(found), levels, sheet, notes, warnings)
     _check(answers)

@@ -69,7 +69,7 @@ def _merge_sparse(categories: Levels, member: Ints) -> tuple[Levels, Bools]:
     for j, column in enumerate(categories.T):
         counts = np.zeros((member.max() + 1, column.max() + 2))
         np.add.at(counts, (member, column + 1), 1)
-        starts = (counts[:, 1:] >= _LEAST_CELL).all(axis=0)[1:]
+        starts = counts[:, 2:].min(axis=0) >= _LEAST_CELL
         testable[j] = starts.any()
         if testable[j]:
             merged[:, j] = np.array([0, *np.cumsum(starts), -1])[column]
@@ -113,7 +113,7 @@ def find_dif(
         progress(f"DIF by {by}", len(history), MAX_ROUNDS)
         thetas.append(_theta(categories, member, history[-1], model == "gpcm"))
         statistics[testable] = [_regressions(column, thetas[-1], member) for column in categories.T[testable]]
-        history.append((statistics[:, :3] < ALPHA).any(axis=1))
+        history.append(np.asarray((statistics[:, :3] < ALPHA).any(axis=1)))
         if history[-1].all() or any((history[-1] == earlier).all() for earlier in history[:-1]):
             break
     flagged, settled = history[-1], bool((history[-1] == history[-2]).all())

@@ -83,7 +83,8 @@ class EM:
 
     def _cycle(self, point: Floats) -> tuple[Floats, float]:
         """The next point, and the penalised log-likelihood of this one."""
-        x, phi = point[: self.x.size].reshape(self.x.shape), point[self.x.size :]
+        x: Floats = point[: self.x.size].reshape(self.x.shape)
+        phi = point[self.x.size :]
         expected, terms = self._expect(x, phi)
         counts = expected.counts[: self.items, : x.shape[1]]
         gradient, information = gradient_and_information(terms, counts, self.nodes, self.gpcm, self.free)
@@ -115,7 +116,7 @@ class EM:
             settled = change < tolerance
             progress("Fitting", min(max(math.log(max(change, 1e-99)) / math.log(TOLERANCE), 0), 1), 1)
             r, v = first - point, second - 2 * first + point
-            stride = min(math.sqrt(r @ r / max(v @ v, 1e-300)), longest)
+            stride = min(math.sqrt(float(r @ r) / max(float(v @ v), 1e-300)), longest)
             leap, point = point + 2 * stride * r + stride**2 * v, second
             if not settled and stride > 1 and self._valid(leap[: self.x.size].reshape(self.x.shape)).all():
                 landed, leap_value = self._cycle(leap)

@@ -35,7 +35,7 @@ def _join(cells: list[Floats], index: int, into: int) -> None:
 
 
 def _merged(table: Floats) -> Floats:
-    """Merge the sparse cells of [sum, category, (observed, expected)] in the way that mirt does; docs/methods.md lists the rules."""
+    """Merge the sparse cells of [sum, category, (observed, expected)] as mirt does. docs/methods.md has the rules."""
     width = table.shape[1]
     # The extreme sums say nothing, and next to them some answers are impossible.
     ends = [table[1:width].sum(axis=0), *table[width:-width], table[-width:-1].sum(axis=0)]
@@ -73,7 +73,7 @@ def _merged(table: Floats) -> Floats:
 
 
 def s_x2(fit: Fit) -> pd.DataFrame:
-    """Orlando and Thissen's (2000) item fit, extended to ordered answers by Kang and Chen (2008). Complete rows only."""
+    """Orlando and Thissen's (2000) item fit, extended to ordered answers by Kang and Chen (2008), on complete rows."""
     items = fit.bank.items
     categories = categories_of(items, fit.levels[(fit.levels >= 0).all(axis=1)]).astype(np.int64)
     if len(categories) < _LEAST_COMPLETE:

@@ -19,7 +19,7 @@ class ItemTerms(NamedTuple):
 
 def absent_steps(steps: int) -> Floats:
     """Intercepts for the steps that an item lacks: so low that nobody takes them."""
-    return -400.0 - 10 * np.arange(steps)
+    return np.linspace(-400, -400 - 10 * (steps - 1), steps, dtype=np.float64)
 
 
 def item_terms(x: Floats, nodes: Floats, gpcm: bool) -> ItemTerms:

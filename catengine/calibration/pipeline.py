@@ -49,7 +49,7 @@ class Calibration:
         lines = [
             ({True: "met", False: "NOT MET", None: "unknown"}[c.met], c.criterion + (f": {detail}" if detail else ""))
             for c in self.verdict
-            for detail in ["; ".join(filter(None, [c.found, c.items and f"look at {listed(c.items)}"]))]
+            for detail in ["; ".join(filter(None, [c.found, f"look at {listed(c.items)}" if c.items else ""]))]
         ]
         if self.simulation:
             lines.append(("Adaptive", dict(self.simulation.lines())["Items asked"]))

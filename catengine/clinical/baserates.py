@@ -21,7 +21,8 @@ def in_counts(sensitivity: float, specificity: float, rate: float) -> str:
     people = 10 ** max(3, math.ceil(math.log10(10 / rate) - 1e-9))
     cases, caught = round(people * rate), round(people * rate * sensitivity)
     flagged = max(round(people * (rate * sensitivity + (1 - rate) * (1 - specificity))), caught)
-    return f"Of {people:,} screened, {flagged:,} are flagged, and {caught:,} of them are cases. Missed: {cases - caught:,}."
+    found = f"Of {people:,} screened, {flagged:,} are flagged, and {caught:,} of them are cases."
+    return f"{found} Missed: {cases - caught:,}."
 
 
 def predictive_values(sensitivity: float, specificity: float, rates: Sequence[float]) -> pd.DataFrame:

@@ -45,15 +45,22 @@ class Sums:
                 (np.concatenate(values), entries), (2 * self._slots + _BINS + 1, unit.max() + 1)
             )
 
+        self._observed = self._counts if self._matrix is None else self._matrix @ np.ones(self._matrix.shape[1])
+
     def observed(self) -> dict[str, float]:
-        return self.measures(self._counts if self._matrix is None else self._matrix @ np.ones(self._matrix.shape[1]))
+        return self.measures(self._observed)
 
     def resampled(self, rng: np.random.Generator) -> dict[str, float]:
         if self._matrix is None:  # resampling rows is then a multinomial draw over the slots
             n = self._counts.sum()
             return self.measures(rng.multinomial(n, self._counts / n))
         units = self._matrix.shape[1]
-        return self.measures(self._matrix @ np.bincount(rng.integers(units, size=units), minlength=units).astype(float))
+        sums = self._matrix @ np.bincount(rng.integers(units, size=units), minlength=units).astype(float)
+        found = self.measures(sums)
+        if self._is_risk:
+            now, then = (one[-_BINS - 1 : -1] / one[: 2 * self._slots].sum() for one in (sums, self._observed))
+            found["ece"] = float(np.abs(now - then).sum())  # how far noise alone can move it
+        return found
 
     def measures(self, sums: Array) -> dict[str, float]:
         """NaN where a measure is not defined, as in a round without cases."""
@@ -81,9 +88,14 @@ def intervals(sums: Sums, rounds: int, seed: int, progress: Progress = silent) -
     for found in in_order(lambda k: sums.resampled(np.random.default_rng([seed, 6, k])), range(rounds)):
         drawn.append(found)
         progress("Resampling", len(drawn), rounds)
-    return {
+    found_ends: dict[str, list[float] | None] = {
         str(name): np.quantile(values[finite], [0.025, 0.975]).tolist()
         if (finite := np.isfinite(values)).mean() >= 0.9
         else None
         for name, values in pd.DataFrame(drawn).items()
     }
+    # Noise only adds to a sum of absolute errors, so its percentiles can all lie above the estimate.
+    if (ece := sums.observed().get("ece")) is not None:
+        noise = float(np.quantile([one["ece"] for one in drawn], 0.95))
+        found_ends["ece"] = [max(ece - noise, 0), ece + noise]
+    return found_ends

@@ -65,7 +65,8 @@ def ordinal(y: Ints, x: Floats, levels: list[str]) -> Fitted:
     fit, cuts = proportional_odds(y, x), len(levels) - 1
 
     def predict(p: Floats, rows: Floats) -> Floats:
-        return np.diff(expit(p[:cuts] - (rows @ p[cuts:])[:, None]), axis=1, prepend=0, append=1)
+        at_most: Floats = expit(p[:cuts] - (rows @ p[cuts:])[:, None])
+        return np.diff(at_most, axis=1, prepend=0, append=1)
 
     part = "a higher level"
     parameters = [Parameter(part, f"{levels[k]}|{levels[k + 1]}", -1) for k in range(cuts)] + _equation(part, x)[1:]

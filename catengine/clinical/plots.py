@@ -53,7 +53,7 @@ def calibration_plot(categories: pd.DataFrame) -> Figure:
         panel.errorbar(
             rows["mean"], rows.rate, bars, fmt="o-", color=colour(index), markersize=4, label=f" {plain(name)}"
         )
-    top = 1.05 * max(categories["mean"].max(), categories.rate_high.max())
+    top = max(categories["mean"].max(), categories.rate_high.max())
     panel.plot([0, top], [0, top], **_CHANCE, label="perfect")
     panel.set(xlabel="Mean predicted risk", ylabel="Observed rate")
     for axis in (panel.xaxis, panel.yaxis):
@@ -75,7 +75,8 @@ def prediction_plot(predictions: pd.DataFrame, outcome: str, counts: bool) -> Fi
             if isinstance(line.value.iloc[0], str):
                 bars = np.array([line.predicted - line.low, line.high - line.predicted]).clip(0)
                 panel.errorbar(np.arange(len(line)), line.predicted, bars, fmt="o", **style)
-                panel.set_xticks(range(len(line)), map(plain, line.value), rotation=30, ha="right")
+                panel.set_xticks(range(len(line)), map(plain, line.value), rotation=30 * (len(line) > 3))
+                panel.set_xlim(-0.5, len(line) - 0.5)
             else:
                 panel.plot(line.value.astype(float), line.predicted, **style)
                 panel.fill_between(

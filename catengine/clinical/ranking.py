@@ -105,8 +105,9 @@ def rank(
             raise InputError(f"Each class needs at least {2 * FOLDS} different values of {cluster}. Collect more rows.")
     check_classes(case, f"{outcome} and any variable", 2 * FOLDS)
     notes += [
-        f"A case is {outcome} = {case_value}: {case.sum():,} of {len(case):,} rows; {(~rows).sum():,} without an outcome or "
-        f"any variable are left out. {np.isnan(x).sum():,} gaps get the median of their training fold.",
+        f"A case is {outcome} = {case_value}: {case.sum():,} of {len(case):,} rows; {(~rows).sum():,} without an "
+        "outcome or any variable are left out.",
+        f"{np.isnan(x).sum():,} gaps get the median of their training fold.",
         f"The variables are {listed(names)}.",
     ]
     splitter = (StratifiedKFold if patient is None else StratifiedGroupKFold)(FOLDS, shuffle=True, random_state=seed)

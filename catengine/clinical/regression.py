@@ -45,8 +45,9 @@ class Regression:
         if s["model"] in KINDS:
             ratios = "In the zero part, ratios are odds ratios of a certain zero; in the count part, ratios of means"
         return [
-            f"A {KINDS.get(s['model'], s['model'])} model of {s['outcome']} on {s['n']:,} rows; {s['left_out']:,} with a "
-            f"missing value are left out. Log-likelihood {s['log_likelihood']:.2f}, AIC {s['aic']:.1f}.",
+            f"The {KINDS.get(s['model'], s['model'])} model of {s['outcome']}, on {s['n']:,} rows.",
+            f"{s['left_out']:,} rows with a missing value are left out.",
+            f"Log-likelihood {s['log_likelihood']:.2f}, AIC {s['aic']:.1f}.",
             f"{ratios}, for one unit and for one SD, with the other predictors held fixed.",
         ]
 
@@ -114,14 +115,12 @@ def _fit(kind: Kind, y: Ints, z: Floats, levels: list[str], terms: list[str]) ->
             fit = (models.ordinal if kind == "ordinal" else models.multinomial)(y, z, levels)
     usable = np.isfinite(fit.information).all()
     if fit.converged and usable and np.linalg.eigvalsh(fit.information)[0] > _UNBOUNDED**-2:
-        return fit, np.linalg.inv(fit.information)
-    slopes = {
-        one: abs(value)
-        for one, value in zip(fit.parameters, fit.estimates, strict=True)
-        if one.term in range(len(terms))
-    }
-    worst = max(slopes, key=lambda one: slopes[one])
-    suspect = terms[int(worst.term)] if usable else terms[int(np.abs(z.T @ (y - y.mean())).argmax())]
+        return fit, np.linalg.inv(fit.information).astype(float)
+    blame = np.abs(z.T @ (y - y.mean()))
+    if usable and fit.information.max() > 1:  # not flat in every direction, so the flattest one tells
+        flattest = list(zip(fit.parameters, np.linalg.eigh(fit.information)[1][:, 0], strict=True))
+        blame = np.array([sum(part**2 for one, part in flattest if one.term == j) for j in range(len(terms))])
+    suspect = terms[int(blame.argmax())]
     other = " The outcome may also have no excess of zeros to model." if kind in KINDS else ""
     raise InputError(
         f"The model has no finite estimates: the predictors, most of all {suspect}, give perfect separation of some "
@@ -213,21 +212,22 @@ def regress(
             notes.append(f"The categories of {name} are compared with {labels[0]}.")
         else:
             columns[name] = numbers[name][rows]
-            along = np.unique(np.linspace(columns[name].min(), columns[name].max(), 50))
-            grids[name] = (along, along[:, None])
+            seen = np.unique(columns[name])
+            along = seen if len(seen) <= 2 else np.linspace(seen[0], seen[-1], 50)
+            grids[name] = ([f"{value:g}" for value in along] if len(seen) <= 2 else along, along[:, None])
         if len(grids[name][1]) < 2:
             raise InputError(f"{name} is constant in the complete rows, so it can predict nothing. Leave it out.")
     terms, x = list(columns), np.column_stack(list(columns.values())).astype(float)
     if (len(terms) + 1) * (len(classes) - 1 if model == "multinomial" else 2) > min(MAX_PARAMETERS, len(y)):
         raise InputError(
-            f"{len(terms)} terms are too many for {len(y):,} complete rows, or for {MAX_PARAMETERS} parameters. Use fewer."
+            f"{len(terms)} terms are too many for {len(y):,} rows, or for {MAX_PARAMETERS} parameters. Use fewer."
         )
     z = (x - x.mean(axis=0)) / x.std(axis=0, ddof=1)
     _check_rank(z, terms)
     fit, covariance = _fit(model, y, z, classes, terms)
 
     rarest = int(np.bincount(y > 0 if model in KINDS else y).min())
-    few = f"The rarest outcome has {rarest} rows for {len(terms)} terms; with under 10 a term, ratios are often exaggerated."
+    few = f"The rarest outcome has {rarest} rows for {len(terms)} terms; under 10 a term can inflate ratios."
     summary = {"model": model, "outcome": outcome, "n": len(y), "left_out": int((~rows).sum())}
     summary |= {"log_likelihood": fit.log_likelihood, "aic": 2 * len(fit.estimates) - 2 * fit.log_likelihood}
     summary |= {"warnings": [few] * (rarest < 10 * len(terms))} | provenance(seed=seed)

@@ -45,11 +45,11 @@ class Ranked:
         self.counts = Counts(*(np.bincount(self.rank[side], minlength=len(self.values)) for side in (case, ~case)))
 
     def placements(self) -> Floats:
-        """For each row, the share of the other class that it is rightly ordered against. Each class averages the AUC."""
+        """The share of the other class that each row is rightly ordered against. Each class's mean is the AUC."""
         cases, others = self.counts
         of_case = (np.cumsum(others) - others / 2) / others.sum()
         of_other = 1 - (np.cumsum(cases) - cases / 2) / cases.sum()
-        return np.where(self.case, of_case[self.rank], of_other[self.rank])
+        return np.asarray(np.where(self.case, of_case[self.rank], of_other[self.rank]))
 
 
 def delong_se(placements: Floats, case: Bools, cluster: Ints | None = None) -> float:

@@ -98,7 +98,7 @@ def as_tree(lowered: Lowered, plan: Plan) -> Tree:
         branches = tuple(becomes.get(to, to) for to in lowered.following[n, : len(item.codes)].tolist())
         becomes[n] = merged.setdefault((item.id, branches[::-1] if item.reverse else branches), len(merged))
     nodes = [
-        Node(item=name, next=tuple(len(merged) - to if to >= 0 else leaves[to] for to in branches))  # type: ignore[misc]
+        Node(item=name, next=tuple(len(merged) - to if to >= 0 else leaves[to] for to in branches))
         for name, branches in reversed(merged)
     ]
     return Tree(bank=plan.bank.parameter_digest, nodes=tuple(nodes))

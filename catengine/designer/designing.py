@@ -73,8 +73,8 @@ def _warnings(goal: Goal, record: Record, assure: bool, real: bool) -> tuple[boo
         if gap > 0:
             what = f"The lower bound of the {name}" if assure else f"The {name}"
             found.append(
-                f"TARGET NOT MET. {what} is {target - gap:.2%}, short of {target:.2%}. This is the nearest design found, "
-                "with sensitivity put first. Lower a target, allow more items, or collect more responses."
+                f"TARGET NOT MET. {what} is {target - gap:.2%}, short of {target:.2%}. This is the nearest design "
+                "found, with sensitivity put first. Lower a target, allow more items, or collect more responses."
             )
         if real and wilson(n, n)[0] < target:
             needed = f" That takes about {Z95**2 * target / (1 - target):,.0f}." if target < 1 else ""
@@ -121,7 +121,7 @@ def design(
     coded = responses.bank if responses else bank.coded_from((reading and reading.first_code) or 0)
     notes = list(responses.notes) if responses else [f"Answers are coded from {coded.items[0].codes[0]}."]
     if responses is not None:
-        rows = (responses.levels >= 0).any(axis=1)
+        rows = np.asarray((responses.levels >= 0).any(axis=1))
         member, groups = responses.sheet.table.groups(by) if by else (np.zeros(len(rows), np.int64), [])
         if outcome is not None:
             truth, case = responses.sheet.table.binary(outcome, positive)
@@ -132,7 +132,8 @@ def design(
             cut, reachable = _full_form_point(theta, truth, sensitivity, _margins(truth, assure)[0])
             specificity = round(max(reachable - _GIVEN_UP, 0), 3) if specificity is None else specificity
             notes.append(
-                f"'Above' means {outcome} = {case}. At this sensitivity the full form (θ > {cut:.2f}) has a specificity of {reachable:.1%}."
+                f"'Above' means {outcome} = {case}. At this sensitivity the full form (θ > {cut:.2f}) "
+                f"has a specificity of {reachable:.1%}."
             )
         if not rows.all():
             notes.append(f"{(~rows).sum():,} rows without answers{' or outcome' if outcome else ''} are left out.")

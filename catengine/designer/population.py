@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit
 
-from catengine.arrays import Floats, Levels
+from catengine.arrays import Array, Floats, Levels
 from catengine.cat.plan import Plan
 from catengine.cat.state import TIE
 from catengine.designer.graph import Population
@@ -80,7 +80,7 @@ def _all_copies(plan: Plan, levels: Levels, weight: Floats, theta: Floats) -> tu
     total = np.full(math.prod(sizes), _POSSIBLE)
     for one in np.unique(bins):
         rows, p = bins == one, level_probabilities(plan.bank.items, np.array([one * _BIN]))[:, :, 0]
-        table = np.bincount(np.ravel_multi_index(tuple(levels[rows].T), sizes), weight[rows], len(total))
+        table: Array = np.bincount(np.ravel_multi_index(tuple(levels[rows].T), sizes), weight[rows], len(total))
         for j, size in enumerate(sizes):
             redraw = (1 - _REDRAWN) * np.eye(size) + _REDRAWN * p[j, :size]
             table = table.reshape(size, -1).T @ redraw  # which also brings the next item's axis to the front

@@ -64,14 +64,15 @@ class Design:
         if s["judged_on"] == "model":
             judged = f"{s['n']:,} fresh generated respondents with standard normal θ, so these figures trust the model"
         else:
-            judged = f"{s['n']:,} real respondents ({s['n_above']:,} above, {s['n_below']:,} below), by {FOLDS}-fold cross-validation"
+            judged = f"{s['n']:,} real respondents ({s['n_above']:,} above), by {FOLDS}-fold cross-validation"
         always = [self.bank.items[j].id for j in Plan(self.bank, self.fallback).always]
         handing = "; rare close cases go on under the stopping rules" if self.tree.hands_over else ""
         return [
             ("To catch", self.target),
             (
                 "Items asked",
-                f"{s['mean_items']:.2f} of {len(self.bank)} on average (95% CI {low:.2f} to {high:.2f}), at most {s['longest']} without a skip",
+                f"{s['mean_items']:.2f} of {len(self.bank)} on average (95% CI {low:.2f} to {high:.2f}), "
+                f"at most {s['longest']} without a skip",
             ),
             (
                 "By class",

@@ -47,7 +47,7 @@ def _family(recipe: Recipe) -> tuple[bool, bool, bool]:
 
 
 class Search:
-    """`folds` estimate how a recipe does. `final` builds the tree that is shipped; without real rows it is the one fold."""
+    """`folds` estimate how a recipe does. `final` builds the shipped tree; without real rows it is the one fold."""
 
     def __init__(
         self, plan: Plan, folds: list[Fold], final: Fold, goal: Goal, can_hand_over: bool, progress: Progress

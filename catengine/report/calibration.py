@@ -38,7 +38,7 @@ def _assumptions(page: Page, step: Assumptions) -> None:
             | {"SRMR": cfa["srmr"]}
             for name, end in (("Plain", ""), ("Scaled (WLSMV)", ".scaled"))
         ]
-        page.table(pd.DataFrame(rows), **{"χ²": ",.1f"})
+        page.table(pd.DataFrame(rows), None, **{"χ²": ",.1f"})
     page.figure("scree", "Scree plot. One large eigenvalue followed by small ones supports one dimension.")
     names = {"item": "Item", "loading": "Loading", "mokken_h": "Mokken H", "violations": "Violations of monotonicity"}
     page.table(step.items, names | {"significant_violations": "Significant ones"})
@@ -78,7 +78,8 @@ def _fit(page: Page, result: Calibration) -> None:
 
 def _dif(page: Page, result: Calibration) -> None:
     page.text(
-        "Three nested ordinal regressions per item (θ; plus group; plus their interaction), with θ purified. An item is "
+        "Three nested ordinal regressions per item (θ; plus group; plus their interaction), with θ purified. "
+        "An item is "
         "flagged if any p is under .01. An R² change under .13 is negligible, and one up to .26 moderate."
         if result.dif
         else "Not computed. --dif names the columns whose groups are compared."
@@ -110,7 +111,7 @@ def _dif(page: Page, result: Calibration) -> None:
         shift = step.scores["shift"].abs()
         page.figure(
             f"dif-{n}",
-            f"DIF by {step.by}. Allowing for it moves θ by {shift.mean():.3f} on average, and {shift.max():.3f} at most.",
+            f"DIF by {step.by}. Allowing for it moves θ by {shift.mean():.3f} on average, {shift.max():.3f} at most.",
         )
 
 

@@ -10,7 +10,7 @@ from catengine.clinical.result import Validation
 from catengine.report.page import Page
 
 _SHOWN = 15
-_CARRIED = "The rarer the outcome, the fewer of those flagged are cases. This takes sensitivity and specificity to stay the same."
+_CARRIED = "The rarer the outcome, the fewer of those flagged are cases. Sensitivity and specificity are held fixed."
 _RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV", "npv": "NPV"}
 
 
@@ -18,14 +18,14 @@ def _with_intervals(frame: pd.DataFrame, **styles: str) -> pd.DataFrame:
     """Each named column as text, with its interval in brackets."""
 
     def text(style: str, value: float, low: float, high: float) -> str:
-        interval = f" ({low:{style}}–{high:{style}})".replace("%", "") if np.isfinite(low) else ""
+        interval = f"\n({low:{style}}–{high:{style}})".replace("%", "") if np.isfinite(low) else ""
         return f"{value:{style}}{interval}" if np.isfinite(value) else "∞" if value > 0 else ""
 
-    return frame.assign(**{
-        name: [text(style, *row) for row in frame.reindex(columns=[name, f"{name}_low", f"{name}_high"]).to_numpy(float)]
-        for name, style in styles.items()
-        if name in frame
-    })  # fmt: skip
+    worded = frame.copy()
+    for name in styles.keys() & set(frame):
+        figures = frame.reindex(columns=[name, f"{name}_low", f"{name}_high"]).to_numpy(float)
+        worded[name] = [text(styles[name], *row) for row in figures]
+    return worded
 
 
 def _one_score(page: Page, result: Validation, name: str) -> None:
@@ -116,8 +116,8 @@ def ranking_page(result: Ranking) -> Page:
     page.text(*result.notes)
     page.figure(
         "accuracy",
-        f"The mean of sensitivity and specificity of a linear SVM, with the ranking redone in each of {FOLDS} folds. The "
-        "band is a rough 95% interval for the first method. The highest of many points is partly luck.",
+        f"The mean of sensitivity and specificity of a linear SVM, with the ranking redone in each of {FOLDS} folds. "
+        "The band is a rough 95% interval for the first method. The highest of many points is partly luck.",
     )
     page.heading("Each variable's place, on all rows")
     page.table(result.ranks)

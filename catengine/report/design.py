@@ -24,8 +24,8 @@ def design_page(result: Design) -> Page:
         "hollow marks fail that other target.",
     )
     page.text(
-        "The usual alternatives, on the same people. Fixed forms are chosen by forward selection, with a cut-off on their "
-        "own sum that aims at the wanted sensitivity."
+        "The usual alternatives, on the same people. Fixed forms are chosen by forward selection, with a cut-off "
+        "on their own sum that aims at the wanted sensitivity."
     )
     styles = {"mean_items": ".2f", "sensitivity": ".1%", "specificity": ".1%"}
     page.table(result.alternatives, {"method": "Method", "setting": "Setting", **_FIGURES}, **styles)

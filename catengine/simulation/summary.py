@@ -134,7 +134,7 @@ def in_words(s: dict[str, Any], items: int) -> list[tuple[str, str]]:
             ("Undecided", f"{s['undecided']:,}, whose class was forced from θ"),
         ]
         if s["unclassified"]:
-            text = f"{s['unclassified']:,} with too few answers, {s['unclassified_above']:,} of them above on the full form"
+            text = f"{s['unclassified']:,} with too few answers; above on the full form: {s['unclassified_above']:,}"
             lines.append(("No class", text))
         if s["reference_open"]:
             lines.append(("Counted apart", f"{s['reference_open']:,} whose gaps leave the full form's class open"))

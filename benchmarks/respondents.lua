@@ -1,0 +1,20 @@
+-- For wrk. Each reply frees its session for the next request, so there are as many tests under way as connections.
+local ready = {}
+local json = { ["Content-Type"] = "application/json" }
+
+function request()
+  local session = table.remove(ready)
+  if not session then return wrk.format("POST", "/sessions", json, "{}") end
+  local body = string.format('{"item":"%s","response":%d}', session.item, math.random(0, 2))
+  return wrk.format("POST", "/sessions/" .. session.id .. "/answers", json, body)
+end
+
+function response(status, headers, body)
+  local id, item = body:match('^{"id":"(%x+)".-"item":{"id":"(%w+)"')
+  if item then table.insert(ready, { id = id, item = item }) end
+end
+
+function done(summary, latency)
+  local failed = summary.errors.status + summary.errors.timeout + summary.errors.read
+  print("RESULT", 1e6 * summary.requests / summary.duration, latency:percentile(50) / 1000, latency:percentile(99) / 1000, failed)
+end
