@@ -1,5 +1,7 @@
 """The `catengine` command."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -54,6 +56,9 @@ def _catengine(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Imports and large tables make objects by the million, and no garbage. Looking for it takes a third of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # θ on a console that lacks it

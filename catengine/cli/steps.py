@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,28 +50,26 @@ def say(lines: Iterable[str], warnings: Iterable[str] = ()) -> None:
 @contextmanager
 def progress() -> Iterator[Progress]:
     """A bar on standard error once a job has taken a second, or a line every few seconds in a log."""
-    from rich.console import Console
-    from rich.progress import Progress as Bar
-
-    bar = Bar(console=Console(stderr=True), transient=True, redirect_stdout=False)
-    task, due = bar.add_task(""), time.monotonic() + 1
+    bar, due = None, time.monotonic() + 1
 
     def show(what: str, done: float, total: float) -> None:
-        nonlocal due
+        nonlocal bar, due
         if time.monotonic() < due:
             return
         if sys.stderr.isatty():
-            bar.start()
-            bar.update(task, description=what, completed=done, total=total)
+            if bar is None:
+                from rich.console import Console
+                from rich.progress import Progress as Bar
+
+                bar = stack.enter_context(Bar(console=Console(stderr=True), transient=True, redirect_stdout=False))
+                bar.add_task("")
+            bar.update(bar.task_ids[0], description=what, completed=done, total=total)
         elif done < total:
             print(f"{what}: {done / total:.0%}", file=sys.stderr, flush=True)
             due = time.monotonic() + 5
 
-    try:
+    with ExitStack() as stack:
         yield show
-    finally:
-        if bar.live.is_started:
-            bar.stop()
 
 
 def show(table: "pd.DataFrame") -> None:

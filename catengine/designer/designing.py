@@ -36,10 +36,12 @@ _GIVEN_UP = 0.05  # against an outcome: how much of the full form's specificity 
 def _margins(truth: Levels, assure: bool) -> tuple[float, float]:
     """The shortest of many trees that pass is likely to have passed by luck, so each must pass with room to spare.
 
-    That is the whole 95% interval. Sensitivity costs many more items, so with over 300 cases its room shrinks
-    toward one standard error.
+    A miss matters most, so a small sample must show the whole 95% interval. For false alarms that is asked only
+    of a large one, where it costs few items.
     """
-    return (Z95 if assure else 1 + (Z95 - 1) * min(300 / int((truth == 1).sum()), 1)), Z95
+    cases, others = (int((truth == side).sum()) for side in (1, 0))
+    shares = (1, 1) if assure else (min(300 / cases, 1), min(others / 3000, 1))
+    return 1 + (Z95 - 1) * shares[0], 1 + (Z95 - 1) * shares[1]
 
 
 def _base_protocol(

@@ -108,6 +108,22 @@ class Search:
             moves = [*product((-step, 0, step), repeat=2), (0, -3 * step)]
             self._try(best._replace(miss=best.miss + a, false_alarm=best.false_alarm + b) for a, b in moves)
 
+    def _trace(self, hand_over: bool) -> None:
+        """At each price of false alarms, bisect for the least price of misses that is sensitive enough.
+
+        The recipes that meet both targets can lie in a band too narrow for a local search to stumble on.
+        """
+        best = self.best(lambda recipe: recipe.hand_over == hand_over).recipe
+        prices = [price for price in range(2, 13) if best.false_alarm - 6 <= price <= best.false_alarm + 1]
+        recipes = [Recipe(best.miss, price, hand_over) for price in prices]
+        for step in (1, 0.5, 0.25, 0.125, 0):
+            self._try(recipes)
+            recipes = [
+                recipe._replace(miss=recipe.miss + (step if self._rank(self.trials[recipe])[1] else -step))
+                for recipe in recipes
+                if recipe in self.trials
+            ]
+
     def _fill_gaps(self, hand_over: bool, steps: Sequence[float]) -> None:
         plain = self.best(lambda recipe: _family(recipe) == (hand_over, False, False)).recipe
         allowed = (1 - self.goal.sensitivity, 1 - self.goal.specificity)
@@ -158,7 +174,9 @@ class Search:
             self._try(Recipe(price, price, True) for price in (8, 10, 13, 20))
         for hand_over in families:
             self._progress("Choosing the operating point", _ROUNDS + 2 + hand_over, _ROUNDS + 4)
-            self._refine(Recipe(0, 0, hand_over), (1, 1, 0.5))
+            self._refine(Recipe(0, 0, hand_over), (1,))
+            self._trace(hand_over)
+            self._refine(Recipe(0, 0, hand_over), (0.5,))
         self._fill_gaps(self.best().recipe.hand_over, (1, 0.5))
         self._refine(self.best().recipe, (0.5, 0.25, 0.125))
         return self.best()

@@ -1,0 +1,52 @@
+"""Run the manual's examples as they are printed."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from servers import Server, finish
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page):
+    return re.findall(
+        r"^```(sh|python|toml|csv)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, cli, write, tmp_path, request):
+    if any("data/" in text for _, text in blocks(page)):
+        (tmp_path / "data").symlink_to(request.getfixturevalue("shared") / "data")
+    for language, text in blocks(page):
+        if language == "python":
+            subprocess.run([sys.executable, "-c", text], check=True)
+        elif language != "sh":
+            name, _, content = text.partition("\n")
+            write(name.removeprefix("# "), content)
+        for program, *arguments in map(shlex.split, text.splitlines() if language == "sh" else ()):
+            if program == "python":
+                subprocess.run([sys.executable, ROOT / arguments[0], *arguments[1:]], check=True)
+            elif arguments[0] == "serve":
+                server = Server(tmp_path, *arguments[1:])
+                request.addfinalizer(server.kill)
+                test = server.client().get("/fhir/Questionnaire").json()["entry"][0]["resource"]["id"]
+                assert finish(server.client(), {}, test=test)["finished"]
+            else:
+                assert program == "catengine" and cli(*arguments).out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.is_file()
+        if anchor:
+            assert anchor in [
+                h.lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            ]
