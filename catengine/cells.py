@@ -3,6 +3,7 @@
 import re
 
 MISSING = frozenset({"", "na", "n/a", "nan", ".", "null", "#n/a", "#null!", "<na>"})
+TOTALS = frozenset({"total", "totals", "sum", "mean", "average"})  # what a spreadsheet's last row is often called
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d{1,3})?", re.IGNORECASE | re.ASCII)
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 

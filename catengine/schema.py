@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -41,5 +42,5 @@ def names_of(names: str | Iterable[str]) -> tuple[str, ...]:
 
 
 def name_key(name: object) -> str:
-    """What is left of a name once letter case and spacing are set aside."""
-    return "_".join(str(name).split()).casefold()
+    """What is left of a name once letter case, spacing and the encoding of accents are set aside."""
+    return "_".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()

@@ -25,6 +25,8 @@ def coefficients_of(table: Table) -> dict[str, float]:
         if bool(name) == np.isnan(value) or name_key(name) in map(name_key, found):
             raise InputError(f"{table.where(row, term)}: each term needs one row, with a name and an estimate.")
         found |= {name: value} if name else {}
+    if not found:
+        raise InputError(f"{table.source} has no rows under its header.")
     return found
 
 

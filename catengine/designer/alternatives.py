@@ -40,7 +40,7 @@ def _short_forms(plan: Plan, people: Population, sensitivity: float) -> Iterator
             return
         best = max(points, key=lambda j: points[j][0])
         chosen, sums = [*chosen, best], sums + levels[best]
-        yield chosen, points[best][1]
+        yield chosen, max(points[best][1], 1)  # a form that flags everyone is no alternative
 
 
 def alternatives(plan: Plan, folds: list[Fold], sensitivity: float) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from catengine.bank import MAX_ITEMS, About, Bank, Item
-from catengine.cells import guarded, unguarded
+from catengine.cells import TOTALS, guarded, unguarded
 from catengine.errors import InputError, listed
 from catengine.files.bank_layouts import (
     ID_COLUMNS,
@@ -91,6 +91,8 @@ def load_bank(
         values = {column: unguarded(cell.strip()) for column, cell in zip(columns, cells, strict=False)}
         item_id = str(position) if layout.id is None else values.get(layout.id, "")
         record = Record(f"{path}, row {line}, item {item_id}", values)
+        if position == len(rows) and name_key(item_id) in TOTALS:
+            raise InputError(f"{record.place} looks like a summary of the rows above it. Remove it, or rename the item.")
         item_model = _agreed("model", layout.model_of(record), model, record)
         factor = _agreed("scaling", layout.scaling_of(record), scaling, record) or 1
         variable, _, group = record.text("group").rpartition("=")

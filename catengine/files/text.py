@@ -39,11 +39,14 @@ def read_text(path: Path, limit: int = SMALL) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
+        data = tomllib.loads(read_text(path))
     except RecursionError:
         raise InputError(f"{path} nests its values too deeply to be read.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
+    if not data:
+        raise InputError(f"{path} is empty.")
+    return data
 
 
 def _separator(text: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from catengine.arrays import Array
-from catengine.cells import unguarded
+from catengine.cells import TOTALS, unguarded
 from catengine.errors import InputError
 from catengine.responses.reading import Reading
 from catengine.schema import name_key
@@ -66,6 +66,8 @@ def row_ids(table: Table, columns: list[str]) -> Array:
     if not table.from_file and len(columns) == 1:
         return np.asarray(table.frame.iloc[:, table.position(columns[0])])
     ids = _text(table, columns[0])
+    if name_key(ids[-1]) in TOTALS:
+        raise InputError(f"{table.where(len(ids) - 1, columns[0])}: '{ids[-1]}' looks like a summary row. Remove it.")
     for name in columns[1:]:
         ids = ids + "/" + _text(table, name)
     again = pd.Index(ids).duplicated() & (ids != "")

@@ -141,3 +141,18 @@ def test_fuzzed_banks_give_a_working_bank_or_a_message(write, text, edits):
     with contextlib.suppress(ce.InputError):
         bank = ce.load_bank(write("bank.csv", text))
         assert ce.Session(bank, ce.Protocol()).next_item().id in bank.ids
+
+
+def test_summary_rows_and_empty_settings_are_refused(toy, write):
+    with pytest.raises(ce.InputError, match="summary"):
+        ce.load_bank(write("b.csv", "item,a,b1\nA,1,0\nB,2,1\nTotal,3,1\n"))
+    with pytest.raises(ce.InputError, match="summary"):
+        ce.score(toy, ce.read_table(write("r.csv", "id,A,B\n1,0,1\n2,1,1\nSum,1,2\n")))
+    with pytest.raises(ce.InputError, match="empty"):
+        ce.load_protocol(write("p.toml", "\n"))
+
+
+def test_letter_case_and_the_encoding_of_accents_change_nothing(write):
+    text = 'estimator = "WLE"\nselect = { kind = "MPWI" }\nstop = [{ kind = "SE", below = 0.3 }]\n'
+    assert ce.load_protocol(write("p.toml", text)) == ce.load_protocol(write("q.toml", text.lower()))
+    assert ce.load_bank(write("b.csv", "item,a,b1\nid\u00e9e,1,0\n")).indices(["IDE\u0301E"]) == [0]
