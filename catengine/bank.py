@@ -52,7 +52,7 @@ class Item(Frozen):
     @model_validator(mode="after")
     def _sound(self) -> Self:
         if not 0.001 <= self.a <= 50:
-            cure = " For an item scored the other way, give a positive slope and set 'reverse'"
+            cure = " For an item scored the other way, drop the sign, write b1, b2, … backwards and set 'reverse'"
             raise ValueError(f"slope a = {self.a:g} is outside 0.001 to 50.{cure if self.a < 0 else ''}")
         if max(abs(b) for b in self.b) * max(self.a, 0.4) > 120:
             raise ValueError(
@@ -210,7 +210,7 @@ class Bank(Frozen):
 
     def group_named(self, group: str) -> str:
         for known in self.groups:
-            if name_key(known) == name_key(group):
+            if name_key(group) in (name_key(known), name_key(f"{self.group_by}={known}")):
                 return known
         cure = suggest(str(group), self.groups) if self.groups else "It has no parameters per group."
         raise InputError(f"Bank {self.name} has no group '{group}'. {cure}")

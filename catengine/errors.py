@@ -9,6 +9,12 @@ class InputError(ValueError):
     """Input that cannot be used. The message names the place and the cure."""
 
 
+def expect(value: object, kind: type, cure: str) -> None:
+    """For the mistake of passing a name in place of what it names."""
+    if not isinstance(value, kind):
+        raise InputError(f"A {kind.__name__} is needed here, not a {type(value).__name__}. Use {cure}.")
+
+
 def listed(names: Iterable[object], most: int = 8) -> str:
     words = [str(name) for name in names]
     more = f" and {len(words) - most} more" if len(words) > most else ""

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from catengine.bank import Code, Scale
 from catengine.errors import InputError
 from catengine.rules import CLASSIFYING, Criterion, Rule, Selection, Selector, Theta, Tree
-from catengine.schema import Frozen, digest_of
+from catengine.schema import Frozen, digest_of, names_of
 
 Estimator = Literal["eap", "map", "mle", "wle"]
 
@@ -96,7 +96,7 @@ class Protocol(Frozen):
         se: float | None = None,
         confidence: float | None = None,
         curtail: bool = False,
-        always: tuple[str, ...] = (),
+        always: str | tuple[str, ...] = (),
         **values: Any,
     ) -> "Protocol":
         """A copy with the command line's flags applied. `values` are top-level keys; None changes nothing."""
@@ -115,6 +115,8 @@ class Protocol(Frozen):
             data["select"] = {"kind": select, **self.select.model_dump(include=set(Selection.model_fields))}
         on_top = {"randomesque": randomesque, "start_theta": start_theta}
         data["select"] |= {key: value for key, value in on_top.items() if value is not None}
+        if confidence and not 0.5 <= confidence < 1:
+            raise InputError("--confidence is a proportion from 0.5 to under 1, as in 0.95.")
         rules = {rule["kind"]: rule for rule in data["stop"]}
         for kind, key, value in (("se", "below", se), ("interval", "confidence", confidence)):
             if value == 0:
@@ -124,6 +126,7 @@ class Protocol(Frozen):
         if curtail:
             rules["curtail"] = {"kind": "curtail"}
         # Naming an item adds to those already asked: dropping a safety item takes the word "none".
+        always = names_of(always)
         named = [name for name in always if name.casefold() != "none"]
         if len(named) < len(always):
             data |= {"always": (), "ask_critical": False}

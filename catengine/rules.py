@@ -8,6 +8,7 @@ from pydantic import Field, StrictInt, model_validator
 from catengine.schema import Frozen
 
 Theta = Annotated[float, Field(ge=-20, le=20)]
+Selecting = Literal["mfi", "mfi-cut", "mpwi", "mepv", "klp", "random", "fixed"]  # the kinds that need no further keys
 Leaf = Literal["above", "below", "rules"]  # "rules" hands over to the protocol's selector and stopping rules
 
 

@@ -36,9 +36,10 @@ def digest_of(data: object) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def names_of(names: str | Iterable[str]) -> tuple[str, ...]:
+def names_of(names: object) -> tuple[str, ...]:
     """A list of names, also from one string with commas."""
-    return tuple(name.strip() for name in (names.split(",") if isinstance(names, str) else names) if name.strip())
+    given = names.split(",") if isinstance(names, str) else names if isinstance(names, Iterable) else [names]
+    return tuple(filter(None, (str(name).strip() for name in given if name is not None)))
 
 
 def name_key(name: object) -> str:

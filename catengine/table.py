@@ -15,8 +15,15 @@ from catengine.cells import as_text, is_missing, number
 from catengine.errors import InputError, listed, suggest
 from catengine.schema import name_key
 
+_SYNONYMS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 _PLAIN = re.compile(r"[0-9.eE+-]*")
+MAX_SUBGROUPS = 100
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+def level_key(value: object) -> str:
+    """How a category is known: 1, 1.0 and "1" are the same, and so are "Poor" and "poor"."""
+    return name_key(value if (figure := number(str(value))) is None else as_text(figure))
 
 
 @dataclass(frozen=True)
@@ -82,7 +89,7 @@ class Table:
         which, values = pd.factorize(self.frame.iloc[:, self.position(name)])
         return which, [*(as_text(value) for value in values.tolist()), ""]
 
-    def groups(self, name: str) -> tuple[Ints, list[str]]:
+    def groups(self, name: str, missing: Iterable[object] = ()) -> tuple[Ints, list[str]]:
         """A column as sorted categories, and each row's category; −1 where it is missing."""
         which, cells = self.distinct(name)
 
@@ -90,22 +97,32 @@ class Table:
             value = number(cell)
             return (np.inf, name_key(cell)) if value is None else (value, "")
 
+        declared = {key(str(code)) for code in missing}
         spelling: dict[tuple[float, str], str] = {}
         for cell in cells:
-            if not is_missing(cell):
+            if not is_missing(cell) and key(cell) not in declared:
                 spelling.setdefault(key(cell), cell if key(cell)[1] else as_text(key(cell)[0]))
         order = {kind: index for index, kind in enumerate(sorted(spelling))}
         return np.array([order.get(key(cell), -1) for cell in cells])[which], [spelling[kind] for kind in order]
 
-    def binary(self, name: str, positive: object = None) -> tuple[Levels, str]:
+    def subgroups(self, name: str | None) -> tuple[Ints, list[str]]:
+        """Like `groups`, with a last group for the rows that have no value. With no name, there are none."""
+        member, names = self.groups(name) if name else (np.zeros(len(self), np.int64), [])
+        if len(names) > MAX_SUBGROUPS:
+            raise InputError(
+                f"--by {name} has {len(names):,} values, and the limit is {MAX_SUBGROUPS}. Group them first."
+            )
+        return np.where(member < 0, len(names), member), names + ["(missing)"] * bool((member < 0).any())
+
+    def binary(self, name: str, positive: object = None, missing: Iterable[object] = ()) -> tuple[Levels, str]:
         """An outcome as 1 for a case, 0 for the others and −1 where it is missing, and the value that marks a case."""
-        which, values = self.groups(name)
+        which, values = self.groups(name, missing)
         if len(values) != 2:
             count = "only one value" if len(values) == 1 else f"{len(values)} values"
             raise InputError(
                 f"{self.source}: the outcome {name} has {count} ({listed(values)}), and needs exactly two. "
                 + (
-                    "Recode it as case or not, and empty the cells that mean 'unknown'."
+                    "Recode it as case or not, and name the codes for 'unknown' in --missing."
                     if len(values) > 2
                     else "Check the column."
                 )
@@ -115,11 +132,8 @@ class Table:
             raise InputError(
                 f"{self.source}: the outcome {name} is {' or '.join(values)}. Say which marks a case with --positive."
             )
-        wanted = (
-            keys[1]
-            if positive is None
-            else name_key(as_text(number(str(positive)) if number(str(positive)) is not None else positive))
-        )
+        wanted = keys[1] if positive is None else level_key(positive)
+        wanted = wanted if wanted in keys else _SYNONYMS.get(wanted, wanted)
         if wanted not in keys:
             raise InputError(
                 f"{self.source}: the outcome {name} is {' or '.join(values)}, never '{positive}'. Correct --positive."
@@ -149,7 +163,8 @@ class Table:
         def refuse(cell: str, why: str) -> InputError:
             return InputError(f"{self.where(int(np.argmax(which == cells.index(cell))), name)}: '{cell}' {why}")
 
-        values = [np.nan if is_missing(cell) else number(cell) for cell in cells]
+        truths = {"true": 1.0, "false": 0.0}
+        values = [np.nan if is_missing(cell) else truths.get(cell.lower(), number(cell)) for cell in cells]
         if None in values:
             raise refuse(cells[values.index(None)], "is not a number. Correct it, or empty the cell.")
         commas = [cell for cell in cells if "," in cell]

@@ -77,7 +77,7 @@ def _code_counts(column: Column, first_code: int) -> Counter[int]:
     return counts
 
 
-def _code_ranges(sheet: Sheet, columns: list[Column], last_code: int | None) -> list[range]:
+def _code_ranges(sheet: Sheet, columns: list[Column], last_code: int | None, warnings: list[str]) -> list[range]:
     """The codes that each item of one family offers, which can be more than anyone chose."""
     given = sheet.reading.first_code
     counts = [_code_counts(column, given or 0) for column in columns]
@@ -94,7 +94,8 @@ def _code_ranges(sheet: Sheet, columns: list[Column], last_code: int | None) -> 
         for cell, code in (column.codes | {cell: (given or 0) + n for cell, n in column.places.items()}).items():
             if not low <= code <= high:
                 raise InputError(
-                    f"{sheet.where(column, cell)}: the code {code} stands apart from the answers {low} to {high}. If "
+                    f"{sheet.where(column, cell)}: the code {code} stands apart from the answers {low} to {high}"
+                    f"{', as any negative code does' if code < 0 else ''}. If "
                     f"it means no answer, give --missing {code}; if it is an answer, give --first-code and "
                     "--last-code; if the column is no item, name the items with --items."
                 )
@@ -112,17 +113,36 @@ def _code_ranges(sheet: Sheet, columns: list[Column], last_code: int | None) -> 
         ran_out = own[top] < 0.05 * own.total() or (top == high - 1 and len(own) >= 3)
         return last_code is not None or (usual and ran_out)
 
-    return [range(low, (high if offers_all(own, top) else top) + 1) for own, top in zip(counts, tops, strict=True)]
+    def strays(code: int) -> bool:
+        """An end code that few items have is their own: a slip, a missing code, or a column that is no item."""
+        having = [column for column, own in zip(columns, counts, strict=True) if own[code]]
+        if 4 * len(having) > len(columns):
+            return False
+        warnings.append(
+            f"Only {listed(column.name for column in having)} of {len(columns)} items got the answer {code}. If it "
+            f"means no answer, give --missing {code}; if every item offers it, give --first-code and --last-code."
+        )
+        return True
+
+    from_one = given is None and low == 0 and strays(0)
+    if last_code is None:
+        strays(high)
+    return [
+        range(1 if from_one and not own[0] else low, (high if offers_all(own, top) else top) + 1)
+        for own, top in zip(counts, tops, strict=True)
+    ]
 
 
-def _new_items(sheet: Sheet, names: list[str], reverse: Sequence[str], last_code: int | None) -> dict[Question, Levels]:
+def _new_items(
+    sheet: Sheet, names: list[str], reverse: Sequence[str], last_code: int | None, warnings: list[str]
+) -> dict[Question, Levels]:
     for name in reverse:
         if name_key(name) not in map(name_key, names):
             raise InputError(f"--reverse names '{name}', which is no item to be fitted. {suggest(name, names)}")
     columns, found = {name: sheet.column(name, name) for name in names}, {}
     ranges: dict[str, range] = {}
     for family in _families(names):
-        ranges |= zip(family, _code_ranges(sheet, [columns[name] for name in family], last_code), strict=True)
+        ranges |= zip(family, _code_ranges(sheet, [columns[name] for name in family], last_code, warnings), strict=True)
     for name, column in columns.items():
         codes, flipped = ranges[name], name_key(name) in map(name_key, reverse)
         lookup = np.full(column.size, GAP, np.int8)
@@ -167,13 +187,14 @@ def read_answers(
     reverse: Sequence[str] = (),
     last_code: int | None = None,
     exclude: Sequence[str] = (),
+    first_code: int | None = None,
 ) -> Answers:
     """The answers that every step of a calibration works on. `exclude` names columns that are no items."""
     if isinstance(data, Answers):
         return data
-    if items:
-        reading = (reading or Reading()).model_copy(update={"items": names_of(items)})
-    sheet, notes, warnings = Sheet(data, reading), list[str](), []
+    given = ({"items": names_of(items)} if items else {}) | ({} if first_code is None else {"first_code": first_code})
+    reading = (reading or Reading()).model_copy(update=given)
+    sheet, notes, warnings = Sheet(data, reading), list[str](), list[str]()
     found: dict[Question, Levels] = {}
     if anchors is not None:
         known = tuple(item for item in anchors.items if sheet.table.has(item.id))
@@ -183,7 +204,7 @@ def read_answers(
         coded = code_sheet(anchors.model_copy(update={"items": known, "groups": {}}), own)
         found = {Question(i.id, i.codes, i.reverse, i): coded.levels[:, j] for j, i in enumerate(coded.bank.items)}
     names = _item_names(sheet, exclude, [question.id for question in found], notes)
-    for question, levels in _new_items(sheet, names, names_of(reverse), last_code).items():
+    for question, levels in _new_items(sheet, names, names_of(reverse), last_code, warnings).items():
         if np.count_nonzero(np.bincount(levels + 1)[1:]) < 2:
             warnings.append(
                 f"Item {question.id} has fewer than two different answers, so nothing can be estimated for it. It "

@@ -21,7 +21,7 @@ from catengine.cat.state import (
     Selecting,
     Stopping,
 )
-from catengine.errors import InputError, listed
+from catengine.errors import InputError, expect, listed
 from catengine.irt.models import side_by_side
 from catengine.irt.quadrature import weights_above
 from catengine.irt.sums import matching_theta
@@ -35,6 +35,8 @@ class Plan:
     """One bank under one protocol, for one group of respondents."""
 
     def __init__(self, bank: Bank, protocol: Protocol, group: str | None = None) -> None:
+        expect(bank, Bank, "load_bank()")
+        expect(protocol, Protocol, "load_protocol()")
         self.protocol = protocol
         self.codes_assumed = not bank.declares_codes and protocol.first_code is None
         self.bank = bank.coded_from(protocol.first_code or 0).for_group(group)

@@ -43,6 +43,11 @@ def warnings(plan: Plan) -> list[str]:
                 f"Hardly anyone can reach SE < {stop.se:g}: the best {plan.max_items} items give about {least:.2f}. "
                 "Raise --se or --max-items."
             )
+    if (tree := plan.protocol.tree) and plan.max_items < tree.depth:
+        found.append(
+            f"The tree asks up to {tree.depth} items, but max_items cuts it off at {plan.max_items}, so its promised "
+            "sensitivity no longer holds. Use 'catengine design --max-items' instead."
+        )
     if plan.blocks and plan.protocol.max_items is not None:
         longest = max(len({*plan.opening, *plan.blocks[0], *block}) for block in plan.blocks)
         if plan.max_items < longest < len(plan.bank):

@@ -7,7 +7,8 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal, Self
+from numbers import Real
+from typing import Literal, Self, cast
 
 import numpy as np
 from pydantic import Field, StrictInt
@@ -17,7 +18,7 @@ from catengine.cat.plan import plan_for
 from catengine.cat.select import pick
 from catengine.cat.state import REASONS, SIDES, SKIPPED, UNASKED, Outcome, workspace
 from catengine.cat.step import step
-from catengine.errors import InputError
+from catengine.errors import InputError, expect
 from catengine.protocol import Protocol
 from catengine.schema import Frozen
 from catengine.version import __version__
@@ -112,6 +113,7 @@ class Session:
         self._record(j, response)
 
     def _position(self, item: str) -> int:
+        expect(item, str, "the item's id")
         j = self._plan.position.get(item)
         return self.bank.indices([item])[0] if j is None else j
 
@@ -126,7 +128,7 @@ class Session:
     def _record(self, j: int, response: int | None) -> None:
         item = self.bank.items[j]
         if response is not None:
-            if response not in item.codes:
+            if not isinstance(cast(object, response), Real) or response not in item.codes:
                 raise InputError(
                     f"{response!r} is no answer to {item.id}, whose codes are {item.codes[0]} to {item.codes[-1]}."
                 )

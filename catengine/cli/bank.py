@@ -1,5 +1,6 @@
 """`catengine bank`."""
 
+import sys
 from typing import Annotated, Literal
 
 from typer import Argument, Option
@@ -42,6 +43,10 @@ def bank(
     loaded = load_bank(name, model=model, scaling=scaling)
     if export is not None:
         text = bank_csv(loaded) if export == "catengine" else exported_csv(loaded, export)
+        own = {"answer codes": loaded.declares_codes, "parameters per group": loaded.groups}
+        own["critical items"] = any(item.critical is not None for item in loaded.items)
+        if export != "catengine" and any(own.values()):
+            print(f"Note: this layout leaves out the bank's {', '.join(filter(own.get, own))}.", file=sys.stderr)
         if out is None:
             print(text, end="")
         else:

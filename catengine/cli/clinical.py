@@ -121,7 +121,7 @@ def regress(
     ] = "logistic",
     positive: o.Positive = None,
     levels: Annotated[str, Option(metavar="LOW,…,HIGH", help="The order of the outcome's levels.")] = "",
-    categorical: Annotated[str, Option(metavar="COLUMN,…", help="Predictors whose numbers name categories.")] = "",
+    categorical: Annotated[str, Option(metavar="COLUMN[=REFERENCE],…", help="Predictors that are categories.")] = "",
     sum_of: Sum = "",
     missing: o.Missing = "",
     seed: o.Seed = 1,

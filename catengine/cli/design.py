@@ -122,12 +122,14 @@ def tree(
     output = steps.Output(out, False, None, bank, protocol, wording)
     loaded = load_bank(bank, model=model, scaling=scaling, first_code=first_code)
     plan = Plan(loaded, load_protocol(protocol).override(max_items=max_items))
+    if max_items is not None and plan.protocol.tree:
+        raise InputError("Cutting a designed tree short would break its promise. Use 'catengine design --max-items'.")
     words, nodes = wording_for(plan.bank, wording), unfold(plan)
     questions = sum(isinstance(node, Question) for node in nodes)
     if paper and questions > MOST_ON_PAPER:
         raise InputError(
             f"Even with identical branches merged, this test has {questions:,} questions; a paper form holds at most "
-            f"{MOST_ON_PAPER:,}. Lower --max-items, or give --no-paper for the JSON and the drawing."
+            f"{MOST_ON_PAPER:,}. Make a shorter test, or give --no-paper for the JSON and the drawing."
         )
     files: dict[str, Content] = {
         "tree.json": as_json(tree_data(plan, nodes)),
@@ -136,4 +138,5 @@ def tree(
     if paper:
         files["form.html"] = paper_form(plan, nodes, words)
     print(f"{steps.describe(loaded)}\nThe tree has {questions:,} questions, with identical branches merged.")
+    print(f"Answers are coded from {plan.bank.items[0].codes[0]}.")
     output.write(files)

@@ -28,7 +28,9 @@ Missing = Annotated[str, Option(metavar="7,9", help="Codes or words that mean no
 Items = Annotated[str, Option(metavar="'R*',…", help="The item columns: names or patterns.")]
 Map = Annotated[str, Option("--map", metavar="COLUMN=ITEM,…", help="Columns that are named unlike their items.")]
 Wording = Annotated[Path | None, Option(metavar="FILE", help="A wording file, with questions and answer labels.")]
-Group = Annotated[str | None, Option(metavar="COLUMN", help="The group column, for a bank with parameters per group.")]
+Group = Annotated[
+    str | None, Option(metavar="COLUMN", help="Whose parameters apply. Default: the column that the bank names.")
+]
 By = Annotated[str | None, Option(metavar="COLUMN", help="Also give results for each subgroup of this column.")]
 Outcome = Annotated[str | None, Option(metavar="COLUMN", help="A column with two values, such as a diagnosis.")]
 Positive = Annotated[str | None, Option(metavar="VALUE", help="The outcome's value that marks a case.")]

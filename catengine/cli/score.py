@@ -47,9 +47,10 @@ def score(
     scored = int(scores.theta.notna().sum())
     prior = f"normal prior with mean {rules.prior.mean:g} and SD {rules.prior.sd:g}"
     how = rules.estimator.upper() + (f", {prior}" if rules.estimator in ("eap", "map") else "")
-    steps.say([steps.describe(loaded), *coded.notes, f"Scored {scored:,} of {len(scores):,} rows by {how}."])
+    notes, warnings = coded.remarks(group)
+    steps.say([steps.describe(loaded), *notes, f"Scored {scored:,} of {len(scores):,} rows by {how}."], warnings)
     print(scores.head(_SHOWN).to_string(index=False, na_rep="", float_format="{:.4f}".format))
     if len(scores) > _SHOWN:
         print(f"… and {len(scores) - _SHOWN:,} more" + ("" if out else "; --out DIR writes them all"))
-    summary = {"n": len(scores), "n_scored": scored} | provenance(loaded, rules)
+    summary = {"n": len(scores), "n_scored": scored, "warnings": warnings} | provenance(loaded, rules)
     output.write({"scores.csv": as_csv(scores), "scores.json": as_json(summary)})

@@ -104,7 +104,12 @@ def export(
         raise InputError(f"There is no database at {url.database}. Name the service's with --database.")
     store = Store(url)
     try:
-        output.write(exports(store, test), private=True)
+        files = exports(store, test)
+        if stale := sorted({path.name for path in out.glob("responses*.csv")} - set(files)):
+            raise InputError(
+                f"{out / stale[0]} is from an earlier export and would go stale. Remove it, or change --out."
+            )
+        output.write(files, private=True)
     finally:
         store.engine.dispose()
 
@@ -144,12 +149,14 @@ def static(
     offer = _offer(
         bank, wording, protocol=protocol, preview=preview, first_code=first_code, model=model, scaling=scaling
     )
-    instrument = offer.load(name_for(bank))
+    instrument, allowed = offer.load(name_for(bank)), names_of(",".join(origins or ()))
     steps.say([steps.describe(instrument.bank), "Following every path, which can take a minute."])
-    page, skips = static_page(instrument, names_of(",".join(origins or ())))
+    page, skips = static_page(instrument, allowed)
     print(
         "The file stores nothing: a host page must keep what it posts. Its source holds the classes.",
         f"Skips that it follows, besides those of items asked first: {skips}. One more ends the test with no class.",
+        f"Besides its own site, it posts to {', '.join(allowed) or 'none; name the host with --origin'}.",
+        f"Flags: {instrument.flagging}.",
         sep="\n",
     )
     output.write({"test.html": page})

@@ -1,6 +1,6 @@
 """`catengine simulate`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -12,12 +12,11 @@ from catengine.files.output import Content, as_csv, as_json
 from catengine.files.protocols import DEFAULT_PROTOCOL, load_protocol
 from catengine.lines import aligned
 from catengine.protocol import Normal
+from catengine.rules import Selecting
 from catengine.schema import names_of
 
 if TYPE_CHECKING:
     from catengine.report.page import Page
-
-Selector = Literal["mfi", "mfi-cut", "mpwi", "mepv", "klp", "random", "fixed"]
 
 
 def simulate(
@@ -30,7 +29,7 @@ def simulate(
     mean: Annotated[float | None, Option(help="The mean θ of drawn respondents. Default: 0.")] = None,
     sd: Annotated[float | None, Option(help="Their SD. Default: 1.")] = None,
     estimator: o.Estimator = None,
-    select: Annotated[Selector | None, Option(case_sensitive=False, help="How the next item is chosen.")] = None,
+    select: Annotated[Selecting | None, Option(case_sensitive=False, help="How the next item is chosen.")] = None,
     randomesque: Annotated[int | None, Option(metavar="N", help="Pick at random among the N best items.")] = None,
     start_theta: Annotated[float | None, Option(metavar="THETA", help="Choose the first item for this θ.")] = None,
     min_items: Annotated[int | None, Option(metavar="N", help="Ask at least this many items.")] = None,
@@ -80,7 +79,7 @@ def simulate(
         cut_sum=cut_sum,
         confidence=confidence,
         curtail=curtail,
-        always=names_of(always),
+        always=always,
     )
     given = {key: value for key, value in (("mean", mean), ("sd", sd)) if value is not None}
     simulator = Simulator(
@@ -96,7 +95,7 @@ def simulate(
     if outcome is not None:
         if simulator.responses is None:
             raise InputError("--outcome names a column, so it needs a file of responses.")
-        truth, case = simulator.responses.sheet.table.binary(outcome, positive)
+        truth, case = simulator.responses.sheet.table.binary(outcome, positive, names_of(missing))
     steps.say([steps.describe(loaded), *simulator.notes, f"Protocol: {rules.describe()}."], simulator.warnings)
     with steps.progress() as show:
         result = simulator.run(threads, show)

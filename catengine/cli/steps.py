@@ -73,7 +73,10 @@ def progress() -> Iterator[Progress]:
 
 
 def show(table: "pd.DataFrame") -> None:
-    print("\n" + table.to_string(index=False, na_rep="", float_format="{:.3f}".format))
+    print(
+        "\n"
+        + table.infer_objects().fillna(float("nan")).to_string(index=False, na_rep="", float_format="{:.3f}".format)
+    )
 
 
 class Output:

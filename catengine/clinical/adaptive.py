@@ -46,4 +46,5 @@ def outcome_lines(found: dict[str, Any]) -> list[tuple[str, str]]:
         own = found[form]
         shares = "".join(f"; {name} {percent(own, name)}" for name in ("sensitivity", "specificity") if name in own)
         lines.append((label, f"AUC {estimate(own, 'auc')}{shares}"))
-    return [*lines, ("Adaptive less full", comparison_text(found))]
+    doubt = [("Warning", "The AUC is under 0.5, and was not flipped. Check --positive.")] * (found["full"]["auc"] < 0.5)
+    return [*lines, ("Adaptive less full", comparison_text(found)), *doubt]

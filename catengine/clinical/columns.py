@@ -6,14 +6,59 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from catengine.arrays import Bools, Ints
+from catengine.arrays import Bools, Floats, Ints
 from catengine.cells import is_missing, number
 from catengine.errors import InputError, listed
 from catengine.schema import name_key, names_of
-from catengine.table import Table
+from catengine.table import Table, level_key
 
 TOTAL = "total"
+LEAST_CLUSTERS = 20
+_USUAL_MISSING = (-999, -99, -9, -8, -7, 7, 8, 9, 77, 88, 97, 98, 99, 777, 888, 999)
 Names = str | Sequence[str]
+
+
+def _blank(table: Table, columns: list[str], codes: Sequence[str]) -> list[str]:
+    """Empty the cells that hold a code. COLUMN=CODE holds for that column alone."""
+    parts = [code.rpartition("=") for code in codes]
+    own = [(table.matching([where]) if where else None, level_key(code)) for where, _, code in parts]
+    counts = {}
+    for name in columns:
+        which, cells = table.distinct(name)
+        declared = {code: where is None for where, code in own if where is None or name in where}
+        hit = np.array([level_key(cell) in declared for cell in cells])
+        others = [
+            value for cell, gone in zip(cells, hit, strict=True) if not gone and (value := number(cell)) is not None
+        ]
+        for code in (level_key(cells[index]) for index in np.flatnonzero(hit)):
+            if declared[code] and others and (value := number(code)) is not None and min(others) < value < max(others):
+                raise InputError(
+                    f"--missing {code} lies among the values of {name}, so there it may be a real one. Say which "
+                    f"columns it holds for, as in --missing COLUMN={code}."
+                )
+        if hit.any():
+            counts[name] = int(hit[which].sum())
+            table.frame.isetitem(table.position(name), np.where(hit, "", np.array(cells, object))[which])
+    return [f"Cells taken as missing: {listed((f'{n:,} in {name}' for name, n in counts.items()), 20) or 'none'}."]
+
+
+def _check_codes(table: Table, names: list[str], values: Floats) -> None:
+    """A code such as 9 after 0 to 3 stands for a refusal, and must not be added up."""
+    seen = np.unique(values[~np.isnan(values)])
+    for code in seen[np.isin(seen, _USUAL_MISSING)] if (seen % 1 == 0).all() else ():
+        below = seen[(seen < code) & ~np.isin(seen, _USUAL_MISSING)]
+        detached = (
+            code > 0
+            and len(below) > 1
+            and (np.diff(below) == 1).all()
+            and np.isin(np.arange(below[-1], code), seen).mean() < 1
+        )
+        if (detached and np.isin(seen[seen > code], _USUAL_MISSING).all()) or (code < 0 and code + 1 not in seen):
+            row, column = np.argwhere(values == code)[0]
+            raise InputError(
+                f"{table.where(int(row), names[column])}: the code {code:g} stands apart from the other answers. If "
+                f"it means no answer, give --missing {code:g}; if not, add the sum to the file yourself."
+            )
 
 
 def prepared(
@@ -30,15 +75,13 @@ def prepared(
         raise InputError(f"{table.source} has no rows under its header.")
     table, summed = replace(table, frame=frame.copy(deep=False)), table.matching(names_of(sum_of))
     if codes := names_of(missing):
-        declared = {name_key(code) for code in codes} | {number(code) for code in codes} - {None}
-        for name in {*summed, *table.matching(name for name in used if not (summed and name_key(name) == TOTAL))}:
-            which, cells = table.distinct(name)
-            kept = ["" if name_key(cell) in declared or number(cell) in declared else cell for cell in cells]
-            table.frame.isetitem(table.position(name), np.array(kept, object)[which])
+        columns = table.matching(name for name in used if not (summed and name_key(name) == TOTAL))
+        notes += _blank(table, list(dict.fromkeys([*summed, *columns])), codes)
     if summed:
         if table.has(TOTAL):
             raise InputError(f"--sum makes a column named {TOTAL}, and {table.source} has one already. Rename that.")
         values = np.column_stack([table.numbers(name) for name in summed])
+        _check_codes(table, summed, values)
         table = replace(table, frame=table.frame.assign(**{TOTAL: values.sum(axis=1)}))
         span = f"{np.nanmin(values, initial=np.inf):g} to {np.nanmax(values, initial=-np.inf):g}"
         notes.append(f"{TOTAL} is the sum of {listed(summed, 4)} (values {span}), for the rows that have them all.")
@@ -53,7 +96,13 @@ def clusters(table: Table, name: str) -> Ints:
         raise InputError(
             f"{table.where(int(absent.argmax()), name)} is empty. With --cluster, each row needs its patient."
         )
-    return np.asarray(pd.factorize(np.array([cell.casefold() for cell in cells], object))[0][which])
+    patient, names = pd.factorize(np.array([cell.casefold() for cell in cells], object)[which])
+    if len(names) < LEAST_CLUSTERS:
+        raise InputError(
+            f"--cluster {name} has {len(names)} values. Under {LEAST_CLUSTERS}, intervals come out too narrow. "
+            "Name the patient's id; for sites, use --by."
+        )
+    return np.asarray(patient)
 
 
 def check_classes(case: Bools, what: str, least: int = 1) -> None:

@@ -41,6 +41,8 @@ class Ranking:
     def protocol(self, keep: int, method: str | None = None) -> Protocol:
         """The best `keep` variables as a short form, for a bank that has them as items."""
         method = method or self.summary["methods"][0]
+        if method not in self.summary["methods"]:
+            raise InputError(f"The method '{method}' was not run. {suggest(method, self.summary['methods'])}")
         items = self.ranks.sort_values(method).variable[:keep].tolist()
         title = f"The {len(items)} best items for {self.summary['outcome']}, by {method}"
         return Protocol.checked({"title": title, "select": {"kind": "fixed", "items": items}}, "The short form")

@@ -1,5 +1,6 @@
 """Regression that a clinician can read: odds ratios, and predicted probabilities."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,11 +12,11 @@ from catengine.arrays import Floats, Ints
 from catengine.cells import is_missing, number
 from catengine.clinical import models
 from catengine.clinical.columns import Names, prepared
-from catengine.errors import InputError, listed, require
+from catengine.errors import InputError, listed, require, suggest
 from catengine.intervals import Z95
 from catengine.provenance import provenance
 from catengine.schema import name_key, names_of
-from catengine.table import Table
+from catengine.table import Table, level_key
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -61,19 +62,35 @@ class Regression:
 
 def _is_numeric(table: Table, name: str) -> bool:
     """Mostly numbers: then a stray word is a typo, and must not turn the column into categories."""
+    if isinstance(table.frame.dtypes.iloc[table.position(name)], pd.CategoricalDtype):
+        return False
     cells = [cell for cell in table.distinct(name)[1][:1000] if not is_missing(cell)]
     return 2 * sum(number(cell) is not None for cell in cells) > len(cells)
 
 
-def _levels(table: Table, name: str) -> tuple[Ints, list[str]]:
+def _declared_order(table: Table, name: str) -> list[str]:
+    kind = table.frame.dtypes.iloc[table.position(name)]
+    return [str(level) for level in kind.categories] if isinstance(kind, pd.CategoricalDtype) and kind.ordered else []
+
+
+def _levels(table: Table, name: str, first: Sequence[str] = ()) -> tuple[Ints, list[str]]:
+    """Each row's category, with those in `first` put first. The others follow in their declared or sorted order."""
     which, levels = table.groups(name)
+    keys = [level_key(level) for level in levels]
+    for level in first:
+        if level_key(level) not in keys:
+            raise InputError(f"{name} is never '{level}'. {suggest(level, levels)}")
     if len(levels) > MAX_LEVELS:
         raise InputError(f"{name} has {len(levels):,} categories, and the limit is {MAX_LEVELS}. Group them first.")
-    return which, levels
+    wanted = map(level_key, [*first, *_declared_order(table, name), *levels])
+    order = [keys.index(key) for key in dict.fromkeys(wanted) if key in keys]
+    return np.append(np.argsort(order), -1)[which], [levels[index] for index in order]
 
 
 def _outcome(table: Table, name: str, kind: Kind, positive: object, order: tuple[str, ...]) -> tuple[Ints, list[str]]:
     """Each row's level or count, with −1 for a gap, and the levels' names."""
+    if (positive is not None and kind != "logistic") or (order and kind not in ("ordinal", "multinomial")):
+        raise InputError("--positive is for a logistic model, and --levels for an ordinal or multinomial one.")
     if kind == "logistic":
         truth, case = table.binary(name, positive)
         return truth.astype(np.int64), [*(level for level in table.groups(name)[1] if level != case), case]
@@ -82,15 +99,13 @@ def _outcome(table: Table, name: str, kind: Kind, positive: object, order: tuple
         if (wrong := (counts < 0) | (counts % 1 > 0) | (counts > 1e9)).any():
             raise InputError(f"{table.where(int(wrong.argmax()), name)} is not a count: a whole number, 0 or more.")
         return np.nan_to_num(counts, nan=-1).astype(np.int64), []
-    which, levels = _levels(table, name)
-    if not order and (kind == "multinomial" or None not in map(number, levels)):
-        return which, levels
-    keys = [name_key(level) for level in order]
-    if sorted(keys) != sorted(map(name_key, levels)):
+    which, levels = _levels(table, name, order)
+    ordered = len(order) == len(levels) if order else None not in map(number, levels) or _declared_order(table, name)
+    if kind == "ordinal" and not ordered:
         raise InputError(
             f"Put the levels of {name} in order, lowest first, with --levels. They are {listed(levels, 30)}."
         )
-    return np.array([*(keys.index(name_key(level)) for level in levels), -1])[which], list(order)
+    return which, levels
 
 
 def _used(codes: Ints, levels: list[str]) -> tuple[Ints, list[str]]:
@@ -187,11 +202,16 @@ def regress(
     """Regress `outcome` on `predictors`, over the complete rows. Text columns and `categorical` ones get dummies."""
     require("clinical", "statsmodels")
     table, notes = prepared(data, [outcome, *names_of(predictors)], sum_of, missing)
-    names, factors = table.matching(names_of(predictors)), table.matching(names_of(categorical))
+    names, pairs = table.matching(names_of(predictors)), [one.partition("=") for one in names_of(categorical)]
+    factors = {name: names_of([first]) for pattern, _, first in pairs for name in table.matching([pattern])}
     if not names or name_key(outcome) in map(name_key, names) or not set(factors) <= set(names):
         raise InputError("Name the predictors with --predictors: those in --categorical too, but not the outcome.")
     y, classes = _outcome(table, outcome, model, positive, names_of(levels))
-    coded = {name: _levels(table, name) for name in names if name in factors or not _is_numeric(table, name)}
+    coded = {
+        name: _levels(table, name, factors.get(name, ()))
+        for name in names
+        if name in factors or not _is_numeric(table, name)
+    }
     numbers = {name: table.numbers(name) for name in names if name not in coded}
     rows = np.all(
         [y >= 0, *(which >= 0 for which, _ in coded.values()), *(~np.isnan(v) for v in numbers.values())], axis=0
@@ -213,6 +233,10 @@ def regress(
         else:
             columns[name] = numbers[name][rows]
             seen = np.unique(columns[name])
+            if 2 < len(seen) <= 10:
+                notes.append(
+                    f"{name} has {len(seen)} values and gets one slope. If they are names, give --categorical."
+                )
             along = seen if len(seen) <= 2 else np.linspace(seen[0], seen[-1], 50)
             grids[name] = ([f"{value:g}" for value in along] if len(seen) <= 2 else along, along[:, None])
         if len(grids[name][1]) < 2:

@@ -6,10 +6,9 @@ import numpy as np
 from scipy.special import expit
 
 from catengine.arrays import Floats
-from catengine.cells import as_text, number
-from catengine.errors import InputError, listed, suggest
+from catengine.errors import InputError, listed
 from catengine.schema import name_key
-from catengine.table import Table
+from catengine.table import Table, level_key
 
 TERMS = ("term", "variable", "predictor", "feature", "name", "")
 ESTIMATES = ("estimate", "coefficient", "coef", "beta", "b")
@@ -45,15 +44,32 @@ def _values(factor: str, table: Table) -> Floats:
         return table.numbers(factor)
     column, _, level = factor.partition("=")
     which, levels = table.groups(column)
-    keys, wanted = (
-        [name_key(one) for one in levels],
-        name_key(level if number(level) is None else as_text(number(level))),
+    return np.where(
+        which < 0, np.nan, np.array([*(level_key(one) == level_key(level) for one in levels), False])[which]
     )
-    if wanted not in keys:
-        raise InputError(
-            f"The model has the term {factor}, but no row of {table.source} has that value. {suggest(level, levels)}"
-        )
-    return np.where(which < 0, np.nan, which == keys.index(wanted))
+
+
+def category_warnings(coefficients: Mapping[str, float], table: Table) -> list[str]:
+    """A value that no term names counts as the reference, which is wrong if it is only spelled otherwise."""
+    named: dict[str, set[str]] = {}
+    for factor in (part for term in coefficients for part in _factors(term, table)):
+        if "=" in factor and not table.has(factor):
+            column, _, level = factor.partition("=")
+            named.setdefault(table.names[table.position(column)], set()).add(level_key(level))
+    found = []
+    for column, terms in named.items():
+        levels = table.groups(column)[1]
+        reference, absent = [one for one in levels if level_key(one) not in terms], terms - set(map(level_key, levels))
+        if absent and len(reference) > 1:
+            raise InputError(
+                f"The model names {column} = {listed(sorted(absent))}, but {table.source} has {listed(levels)}. "
+                "Spell them alike."
+            )
+        if len(reference) > 1:
+            found.append(f"The model has no term for {column} = {listed(reference)}, so all count as its reference.")
+        elif absent:
+            found.append(f"The model has a term for {column} = {listed(sorted(absent))}, which no row has.")
+    return found
 
 
 def predicted_risk(coefficients: Mapping[str, float], table: Table) -> Floats:

@@ -14,7 +14,7 @@ from catengine.clinical.baserates import DEFAULT_RATES, predictive_values
 from catengine.clinical.columns import TOTAL, Names, check_classes, clusters, prepared
 from catengine.clinical.cutoffs import Choice, category_table, cutoff_table, thresholds
 from catengine.clinical.result import Validation
-from catengine.clinical.risk import columns_of, predicted_risk, risk_column
+from catengine.clinical.risk import category_warnings, coefficients_of, columns_of, predicted_risk, risk_column
 from catengine.clinical.roc import Ranked, discrimination, paired_test
 from catengine.errors import InputError
 from catengine.intervals import rate
@@ -23,7 +23,7 @@ from catengine.schema import name_key, names_of
 from catengine.table import Table
 from catengine.threads import Progress, silent
 
-DEFAULT_ROUNDS, MAX_ROUNDS, MAX_SCORES, MAX_GROUPS = 1000, 100_000, 50, 100
+DEFAULT_ROUNDS, MAX_ROUNDS, MAX_SCORES = 1000, 100_000, 50
 MODEL = "model"
 
 
@@ -73,6 +73,7 @@ def _warnings(name: str, found: dict[str, Any], distinct: int, lower: bool) -> l
         texts.append(f"{name} is constant, so it cannot tell cases from others.")
     elif found["auc"] < 0.5:
         cure = "Drop it from --lower" if lower else f"If low values are meant to mark a case, give --lower {name}"
+        cure = "Check the model's signs" if "brier" in found else cure
         texts.append(f"{name} has an AUC under 0.5, and was not flipped. {cure}, or check --positive.")
     elif found["auc"] == 1:
         texts.append(f"{name} separates the classes perfectly, so its AUC's interval has no width and means nothing.")
@@ -119,6 +120,8 @@ def validate(
 
     `risk` names columns of probabilities, and `coefficients` is a logistic model. Both are checked for calibration.
     """
+    if isinstance(coefficients, pd.DataFrame | pd.Series):
+        coefficients = coefficients_of(Table(coefficients)) if coefficients.ndim == 2 else dict(coefficients)
     choice, named, risks = Choice(sensitivity, specificity, miss_cost), names_of(scores), names_of(risk)
     rounds = (DEFAULT_ROUNDS if risks or coefficients or cluster else 0) if rounds is None else rounds
     if not (100 <= rounds <= MAX_ROUNDS or (rounds == 0 and cluster is None)):
@@ -140,17 +143,15 @@ def validate(
         raise InputError(f"{outcome} is the outcome, so it cannot be a score too.")
     signs = {name: -1 if name in flipped else 1 for name in values}
     patient = clusters(table, cluster) if cluster else None
-    member, groups = table.groups(by) if by else (np.zeros(len(table), np.int64), [])
-    if len(groups) > MAX_GROUPS:
-        raise InputError(f"--by {by} has {len(groups):,} values, and the limit is {MAX_GROUPS}. Group them first.")
-    groups += ["(missing)"] * bool((member < 0).any())
+    member, groups = table.subgroups(by)
+    notes += [] if patient is None else [f"The rows belong to {patient.max() + 1:,} values of {cluster}."]
 
     summary: dict[str, Any] = {
         "outcome": outcome,
         "positive": case_value,
         "n": len(table),
         "scores": {},
-        "warnings": [],
+        "warnings": category_warnings(coefficients or {}, table),
     }
     parts: dict[str, dict[str, pd.DataFrame]] = {"cutoffs": {}, "categories": {}, "base_rates": {}}
     for name, sign in signs.items():
@@ -181,7 +182,7 @@ def validate(
         parts["base_rates"][name] = predictive_values(found["sensitivity"], found["specificity"], own)
         subgroups = []
         for index, group in enumerate(groups):
-            part = sample.only(member[rows] % len(groups) == index)
+            part = sample.only(member[rows] == index)
             within = (
                 part.measure(Ranked(part.score, part.case), cuts, rounds, seed, progress)
                 if len(part.case)

@@ -44,15 +44,10 @@ def _margins(truth: Levels, assure: bool) -> tuple[float, float]:
     return 1 + (Z95 - 1) * shares[0], 1 + (Z95 - 1) * shares[1]
 
 
-def _base_protocol(
-    bank: Bank, cut: float | None, cut_sum: int | None, apart: Sequence[Sequence[str]], **flags: Any
-) -> Protocol:
+def _base_protocol(cut: float | None, cut_sum: int | None, apart: Sequence[Sequence[str]], **flags: Any) -> Protocol:
     """What runs when the tree has no more to say: after a skip, or where it hands over."""
     rule = {"kind": "curtail"} if cut_sum is not None else {"kind": "interval", "confidence": 0.99}
     fields = {"cut": cut, "cut_sum": cut_sum, "stop": [rule], "select": {"kind": "mfi-cut", "never_together": apart}}
-    if cut_sum is not None and not bank.declares_codes:
-        fields["first_code"] = flags["first_code"]
-    del flags["first_code"]
     return Protocol.checked(fields, "The design's options").override(**flags)
 
 
@@ -124,13 +119,15 @@ def design(
     notes = list(responses.notes) if responses else [f"Answers are coded from {coded.items[0].codes[0]}."]
     if responses is not None:
         rows = np.asarray((responses.levels >= 0).any(axis=1))
-        member, groups = responses.sheet.table.groups(by) if by else (np.zeros(len(rows), np.int64), [])
+        member, groups = responses.sheet.table.subgroups(by)
         if outcome is not None:
-            truth, case = responses.sheet.table.binary(outcome, positive)
+            truth, case = responses.sheet.table.binary(outcome, positive, responses.sheet.reading.missing)
             rows &= truth >= 0
             truth = truth[rows]
             evidence.check_classes(truth, f"the rows with answers and a value of {outcome}", "Collect more responses.")
             theta = full_scores(tabulate(coded.items), responses.levels[rows])[:, 0]
+            if theta[truth == 1].mean() <= theta[truth == 0].mean():
+                raise InputError(f"People with {outcome} = {case} score no higher than the others. Check --positive.")
             cut, reachable = _full_form_point(theta, truth, sensitivity, _margins(truth, assure)[0])
             specificity = round(max(reachable - _GIVEN_UP, 0), 3) if specificity is None else specificity
             notes.append(
@@ -139,8 +136,14 @@ def design(
             )
         if not rows.all():
             notes.append(f"{(~rows).sum():,} rows without answers{' or outcome' if outcome else ''} are left out.")
-    flags = {"always": names_of(always), "max_items": max_items, "first_code": coded.items[0].codes[0]}
-    base = _base_protocol(bank, cut, cut_sum, never_together, **flags)
+    flags = {
+        "always": names_of(always),
+        "max_items": max_items,
+        "first_code": None if bank.declares_codes else coded.items[0].codes[0],
+    }
+    if cut_sum is None and responses is None and not (reading and reading.first_code is not None):
+        del flags["first_code"]  # nothing here says how the answers are coded
+    base = _base_protocol(cut, cut_sum, never_together, **flags)
     plan = Plan(coded, base)
     # Against an outcome no state is ever certain, so none can be left out.
     fits = states(plan) <= EXACT_STATES // (4 if outcome else 1)
@@ -178,6 +181,17 @@ def design(
         subgroups = pd.DataFrame([{"group": name} | own.figures() for name, own in records.items() if own.n])
 
     met, warnings = _warnings(goal, record, assure, responses is not None)
+    warnings += responses.warnings if responses else []
+    if (open_rows := round(record.n - record.cases - record.others)) > 0:
+        (warnings if open_rows > 0.01 * record.n else notes).append(
+            f"The gaps of {open_rows:,} rows leave their full sum open, so they are in neither the sensitivity nor the "
+            "specificity. They are the hardest to class: among people who skip as often, more will be missed."
+        )
+    if record.cleared < 0.05 * record.others:
+        met = False
+        warnings.append(
+            "TARGET NOT MET. This test flags nearly everyone, so it screens nobody out. Lower --sensitivity."
+        )
     tree = as_tree(lowered, plan)
     summary = record.figures() | {
         "met": met,

@@ -32,6 +32,16 @@ class Instrument(Frozen):
     def plan(self) -> Plan:
         return plan_for(self.bank, self.protocol)
 
+    @property
+    def flagging(self) -> str:
+        """Which items raise flags, in words."""
+        names = ", ".join(self.bank.ids[j] for j in self.plan.always)
+        return (
+            f"{names}, always asked"
+            if names
+            else "none, as neither the bank nor the protocol has an item that is always asked"
+        )
+
     @cached_property
     def questions(self) -> dict[str, dict[str, Any]]:
         """Each item as a browser gets it. `help_on` lists the answers that bring up the help resources."""
@@ -41,6 +51,7 @@ class Instrument(Frozen):
                 "id": item.id,
                 "text": (worded := self.wording.items[item.id]).text,
                 "options": [{"code": c, "label": label} for c, label in zip(item.codes, worded.options, strict=True)],
+                "instructions": self.wording.instructions,
                 "help_on": flagging.get(j, []),
             }
             for j, item in enumerate(self.bank.items)

@@ -32,6 +32,11 @@ def served_page(instrument: Instrument, origins: Sequence[str]) -> str:
     return _page(instrument, origins, ())
 
 
+def lost_page(instrument: Instrument) -> str:
+    """For a link that names no test. It still says where to get help."""
+    return _TEMPLATES.get_template("page.html").render(wording=instrument.wording, settings=None, inline=())
+
+
 def _with_skips(instrument: Instrument) -> tuple[list[Question | End], int]:
     """The tree that follows as many skips on a path as fit, and that number."""
     fallback = unfold(instrument.plan, skips=0, limit=_STATES), 0

@@ -25,6 +25,7 @@ _STEMS = {
     "par": ("TestDesign parameters", None),
     "d": ("intercepts, d = −a × b", None),
 }
+SCALINGS = (None, 1, 1.7, 1.702)
 _MODELS = {"grm": "grm", "gr": "grm", "graded": "grm", "2pl": "grm", "gpcm": "gpcm", "gpc": "gpcm"}
 
 
@@ -72,40 +73,52 @@ class Layout:
                 "columns item, a, b1, b2, …"
             )
         self.slope, self.stem = slope, stems[0]
-        self.name, self.model = _STEMS[self.stem]
+        (self.name, self.model), self._summed = _STEMS[self.stem], False
+        self.is_own = self.stem == "b" and self.id == "item"
+        # What each parameter of a richer model would be in one of ours.
+        self._plain = {"g": 0, "c": 0, "u": 1} | {
+            name: 0 for name in header if re.fullmatch(r"[ac]\d+", name) and name != slope
+        }
+        self._plain |= {name: int(name[2:]) for name in header if re.fullmatch(r"ak\d{1,2}", name)}
         if "ak1" in header or (self.stem == "d" and "d0" in header):  # mirt's scoring coefficients
-            self.name, self.model = "mirt's summed intercepts", "gpcm"
+            self.name, self._summed = "mirt's intercepts, summed in partial credit items", True
         matches = [re.fullmatch(rf"{re.escape(self.stem)}_?(\d{{1,3}})", name) for name in header]
         numbered = {int(match[1]): match[0] for match in matches if match and match[0] not in (slope, "d0")}
         self.thresholds = [numbered[n] for n in sorted(numbered)]
         if numbered and max(numbered) - (self.stem == "par") != len(numbered):
             raise InputError(f"{source}: a column is missing among {listed(self.thresholds)}. Add it.")
         for name in set(header) - set(OWN_COLUMNS):
-            if near := get_close_matches(name, OWN_COLUMNS, n=1, cutoff=0.8):
+            begun = [own for own in ("critical", "reverse") if name.startswith(own)]
+            if near := begun or get_close_matches(name, OWN_COLUMNS, n=1, cutoff=0.8):
                 raise InputError(f"{source}: unknown column '{name}'. Rename it to '{near[0]}', or remove it.")
 
     def model_of(self, record: Record) -> str | None:
         named = record.text("model", "item_model", "itemtype").lower()
         if named and named not in _MODELS:
             raise InputError(f"{record.place}: the model '{named}' is not supported. Use grm or gpcm.")
+        if self._summed and not named:  # one table can mix the two models
+            return "grm" if record.value("ak1") is None and record.value("d0") is None else "gpcm"
         return _MODELS.get(named, self.model)
 
     def scaling_of(self, record: Record) -> float | None:
         """The constant D. In catR's four-parameter table, d is an asymptote, and there 1 means the same."""
         scaling = record.value("scaling") or (None if self.stem == "d" else record.value("d"))
-        if scaling not in (None, 1, 1.7, 1.702):
-            raise InputError(f"{record.place}: the scaling constant D is {scaling:g}. It can be 1, 1.7 or 1.702.")
+        if scaling not in SCALINGS:
+            raise InputError(
+                f"{record.place}: D is {scaling:g}. A scaling constant is 1, 1.7 or 1.702, and upper asymptotes are "
+                "not supported."
+            )
         return scaling
 
     def parameters(self, record: Record, model: str) -> tuple[float, list[float]]:
         a, values = record.value(self.slope), record.run(self.thresholds) or record.run([self.stem])
         if not a or not values:
             raise InputError(f"{record.place} needs a slope other than 0 and at least one threshold. Fill them in.")
-        for column, plain in (("g", 0), ("c", 0), ("u", 1), ("a2", 0)):
+        for column, plain in self._plain.items():
             if record.value(column) not in (None, plain):
                 raise InputError(
-                    f"{record.place}: {column} = {record.cells[column]}. Guessing, upper asymptotes and second "
-                    "dimensions are not supported; refit the item as graded or 2PL."
+                    f"{record.place}: {column} = {record.cells[column]}. Guessing, upper asymptotes, second "
+                    "dimensions, and nominal or rating-scale items are not supported; refit the item as graded."
                 )
         if record.value("ncat") not in (None, len(values) + 1):
             raise InputError(f"{record.place}: NCAT does not fit its {len(values)} thresholds. Correct one of them.")

@@ -11,6 +11,7 @@ from catengine.cells import TOTALS, guarded, unguarded
 from catengine.errors import InputError, listed
 from catengine.files.bank_layouts import (
     ID_COLUMNS,
+    SCALINGS,
     SLOPE_COLUMNS,
     Layout,
     Record,
@@ -33,10 +34,10 @@ def _rows(path: Path) -> tuple[list[Row], str]:
     text = read_text(path)
     if printed := ltm_printout(text):
         return printed, ""
-    rows = split_rows(text, str(path))[0]
+    rows, separator = split_rows(text, str(path))
     if ragged := flexmirt_rows(rows, str(path)):
         return ragged, "flexMIRT's "
-    return from_header(rows, str(path), _HEADINGS), ""
+    return from_header(rows, str(path), _HEADINGS, row_names=separator in (" ", "\t")), ""
 
 
 def _agreed(what: str, in_file: Any, given: Any, record: Record) -> Any:
@@ -66,6 +67,8 @@ def _item(record: Record, layout: Layout, name: str, model: str, scaling: float)
         "options": [label.strip() for label in options.split("|")] if options else [],
         "se": [error * scaling for error in errors[:1]] + errors[1:],
     }
+    if a < 0 and not (layout.is_own or record.text("reverse", "merged")):  # how other tools show a reversed item
+        fields |= {"a": -a * scaling, "b": b[::-1], "reverse": True, "se": ()}
     return Item.checked(fields, record.place)
 
 
@@ -76,7 +79,7 @@ def load_bank(
 
     `model` ("grm" or "gpcm"), `scaling` (D, 1.7 for the normal metric) and `first_code` say what the file does not.
     """
-    if scaling not in (None, 1, 1.7, 1.702):
+    if scaling not in SCALINGS:
         raise InputError(f"--scaling is the constant D: 1, 1.7 or 1.702, not {scaling}.")
     path = locate("bank", name)
     ((_, header), *rows), tool = _rows(path)
@@ -92,7 +95,9 @@ def load_bank(
         item_id = str(position) if layout.id is None else values.get(layout.id, "")
         record = Record(f"{path}, row {line}, item {item_id}", values)
         if position == len(rows) and name_key(item_id) in TOTALS:
-            raise InputError(f"{record.place} looks like a summary of the rows above it. Remove it, or rename the item.")
+            raise InputError(
+                f"{record.place} looks like a summary of the rows above it. Remove it, or rename the item."
+            )
         item_model = _agreed("model", layout.model_of(record), model, record)
         factor = _agreed("scaling", layout.scaling_of(record), scaling, record) or 1
         variable, _, group = record.text("group").rpartition("=")
@@ -110,6 +115,8 @@ def load_bank(
     about = About.checked(read_toml(notes), f"{notes} (the bank's notes)") if notes.is_file() else About()
     fields = {"items": items, "groups": groups, "group_by": max(variables), "about": about, "name": path.stem}
     read_as = f"{models}{why}, {metric}, from {tool}{layout.name}"
+    if flipped := [item.id for item in items if item.reverse]:
+        read_as += f"; reverse-scored: {listed(flipped)}"
     return Bank.checked(fields | {"read_as": read_as}, str(path)).coded_from(first_code)
 
 

@@ -16,6 +16,8 @@ def shipped(kind: str) -> dict[str, Path]:
 
 def locate(kind: str, name: str | Path, base: Path = Path()) -> Path:
     """The file of a shipped bank or protocol, or else the path, taken from `base`."""
+    if not isinstance(name, str | Path):
+        raise InputError(f"Give a {kind} by its name or path, not as a {type(name).__name__}.")
     known = shipped(kind)
     if isinstance(name, str) and name.lower() in known:
         return known[name.lower()]

@@ -57,7 +57,10 @@ def _separator(text: str) -> str:
         cells = [cell for row in csv.reader(lines, delimiter=separator) if len(row) > 1 for cell in row]
         return sum(not set(cell.strip()) & set(_SEPARATORS) or number(cell) is not None for cell in cells)
 
-    return max(_SEPARATORS, key=clean) if any(map(clean, _SEPARATORS)) else ","
+    if any(map(clean, _SEPARATORS)):
+        return max(_SEPARATORS, key=clean)
+    widths = {len(row) for row in csv.reader(map(str.strip, lines[1:]), delimiter=" ", skipinitialspace=True)}
+    return " " if len(widths) == 1 and min(widths) > 1 else ","  # R's write.table
 
 
 def split_rows(text: str, source: str) -> tuple[list[Row], str]:
@@ -65,7 +68,9 @@ def split_rows(text: str, source: str) -> tuple[list[Row], str]:
     rows: list[Row] = []
     try:
         separator = _separator(text)
-        if '"' in text:  # spaces after a closing quote are harmless, but an open quote would swallow rows
+        if separator == " ":
+            text = "\n".join(map(str.strip, text.splitlines()))
+        elif '"' in text:  # spaces after a closing quote are harmless, but an open quote would swallow rows
             text = re.sub(rf'" +(?=[{separator}\n]|$)', '"', text)
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
         for row in enumerate(reader, 1):
@@ -81,7 +86,7 @@ def filled(cells: Iterable[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def from_header(rows: list[Row], source: str, wanted: Sequence[str] = ()) -> list[Row]:
+def from_header(rows: list[Row], source: str, wanted: Sequence[str] = (), row_names: bool = False) -> list[Row]:
     """The header and the rows under it, none wider. Titles and notes above the header are dropped."""
     head = [cells for _, cells in rows[:_HEAD]]
     widest = max(map(filled, head), default=0)
@@ -91,8 +96,13 @@ def from_header(rows: list[Row], source: str, wanted: Sequence[str] = ()) -> lis
     hits = [len(keys.intersection(map(name_key, cells))) for cells in head]
     # R leaves the first header cell empty.
     wide = [filled(cells) + (not cells[0].strip()) > 0.75 * widest and filled(cells) > 0 for cells in head]
+    wide[0] |= row_names and filled(head[0]) == widest - 1 > 1
     start = hits.index(max(hits)) if max(hits) > 1 else wide.index(True)
     line, header = rows[start]
+    body = [cells for _, cells in rows[start + 1 : start + _HEAD]]
+    # write.table gives the row names no header cell at all. With a comma, an extra cell may be a decimal comma.
+    if row_names and body and all(len(cells) == len(header) + 1 and cells[-1].strip() for cells in body):
+        header = ["", *header]
     while not header[-1].strip():
         header = header[:-1]
     width = len(header)

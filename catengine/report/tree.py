@@ -46,7 +46,7 @@ def paper_form(plan: Plan, nodes: list[Question | End], wording: Wording) -> str
         if isinstance(node, Question):
             return f"go to {numbers[index]}"
         if node.classification:
-            return f"stop: {node.classification} the cut-off"
+            return f"stop: {node.classification} the cut-off" + ("" if node.decided else ", undecided")
         return "stop" if node.theta is None else f"stop: θ = {node.theta}"
 
     flagging, questions = plan.flagging_codes(), []

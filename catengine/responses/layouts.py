@@ -61,7 +61,8 @@ def _text(table: Table, name: str) -> Array:
 def row_ids(table: Table, columns: list[str]) -> Array:
     """Each row's id. A file's ids must differ, since outputs are joined on them; a DataFrame has its index."""
     if not columns:
-        numbered = table.from_file or pd.api.types.is_integer_dtype(table.frame.index)
+        index = table.frame.index
+        numbered = table.from_file or (pd.api.types.is_integer_dtype(index) and index.name is None)
         return np.arange(1, len(table) + 1) if numbered else np.asarray(table.frame.index)
     if not table.from_file and len(columns) == 1:
         return np.asarray(table.frame.iloc[:, table.position(columns[0])])

@@ -1,6 +1,8 @@
 """The options that every command takes for reading responses."""
 
-from catengine.schema import Frozen
+from pydantic import field_validator
+
+from catengine.schema import Frozen, names_of
 
 
 class Reading(Frozen):
@@ -10,3 +12,8 @@ class Reading(Frozen):
     items: tuple[str, ...] = ()  # names or patterns of the item columns
     labels: dict[str, tuple[str, ...]] = {}  # item id → its answer labels, in the order of its codes
     rename: dict[str, str] = {}  # column → item id
+
+    @field_validator("id", "missing", "items", mode="before")
+    @classmethod
+    def _listed(cls, names: object) -> tuple[str, ...]:
+        return names_of(names)

@@ -16,7 +16,13 @@ from catengine.service.records import Record
 from catengine.service.store import Store
 
 _ABOUT = ["id", "participant", "test", "group", "started", "updated", "finished", "shown"]
-_SUMMARY = [*_ABOUT, *(field.name for field in fields(Result) if field.name != "answers"), "instrument", "version"]
+_SUMMARY = [
+    *_ABOUT,
+    *(field.name for field in fields(Result) if field.name != "answers"),
+    "preview",
+    "instrument",
+    "version",
+]
 Rows = Callable[[Record], Iterable[Sequence[Any]]]
 
 
@@ -56,14 +62,16 @@ def exports(store: Store, test: str | None = None) -> dict[str, Iterator[str]]:
         "sessions.csv": table(instruments, _SUMMARY, _session_rows),
         "log.csv": table(instruments, ["id", "participant", "step", "time", "event", "item", "response"], _log_rows),
     }
-    # Answers to other items, or in other codes, never share a table.
+    # Trials, and answers to other items or in other codes, never share a table.
     forms: dict[tuple[str, str], list[str]] = {}
     for digest, one in instruments.items():
         coding = repr((one.bank.group_by, [(item.id, item.codes_by_level) for item in one.bank.items]))
-        forms.setdefault((one.name, coding), []).append(digest)
+        forms.setdefault((one.name + "_preview" * one.wording.preview, coding), []).append(digest)
+    main = [form for form in forms if not form[0].endswith("_preview")] or list(forms)
     editions: Counter[str] = Counter()
-    for (name, _), digests in forms.items():
+    for (name, coding), digests in forms.items():
         editions[name.lower()] += 1
-        suffix = f"-{name}" + (f"_{n}" if (n := editions[name.lower()]) > 1 else "") if len(forms) > 1 else ""
-        files[f"responses{suffix}.csv"] = table(digests, *_response_table(instruments[digests[0]].bank))
+        edition = f"_{n}" if (n := editions[name.lower()]) > 1 else ""
+        file = "responses.csv" if main == [(name, coding)] else f"responses-{name}{edition}.csv"
+        files[file] = table(digests, *_response_table(instruments[digests[0]].bank))
     return files

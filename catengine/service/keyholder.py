@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import chain
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException, Query
+from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from fastapi.responses import JSONResponse, Response, StreamingResponse
 from pydantic import AwareDatetime
 
@@ -36,6 +36,7 @@ def keyholder_routes(context: Context) -> APIRouter:
 
     @router.get("/sessions", response_model=list[Summary])
     def list_sessions(
+        request: Request,
         flagged: bool | None = None,
         finished: bool | None = None,
         test: Label | None = None,
@@ -44,6 +45,13 @@ def keyholder_routes(context: Context) -> APIRouter:
     ) -> Response:
         """Every session that matches, oldest first. A flag shows from the moment it is answered."""
         equal = {"flagged": flagged, "test": test, "participant": participant}
+        # A typo must not look like "no flags".
+        for name in request.query_params.keys() - {*equal, "finished", "since"}:
+            raise HTTPException(422, f"There is no filter {name[:50]!a}.")
+        if test not in (None, *context.tests) and all(
+            one.name != test for one in context.store.instruments_used().values()
+        ):
+            context.test(test)
         conditions = [SESSIONS.c[name] == value for name, value in equal.items() if value is not None]
         if finished is not None:
             conditions.append(SESSIONS.c.pending.is_(None) if finished else SESSIONS.c.pending.is_not(None))

@@ -34,6 +34,7 @@ class Option(BaseModel):
 class Question(BaseModel):
     id: str
     text: str
+    instructions: str
     options: list[Option]
     help_on: list[int] = Field(description="The answers at which to show the help resources.")
 
@@ -86,6 +87,7 @@ class Summary(BaseModel):
     skipped: list[str]
     flags: list[str]
     unanswered_critical: list[str]
+    preview: bool = Field(description="Taken with topic labels, as a trial.")
     version: str
     instrument: str = Field(description="A digest of the bank, protocol and wording that the session began with.")
 

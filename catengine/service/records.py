@@ -16,11 +16,12 @@ def timestamp(moment: datetime | None = None) -> str:
     return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def _outcome(session: Session) -> dict[str, Any]:
+def _outcome(instrument: Instrument, session: Session) -> dict[str, Any]:
     """Stored, not worked out again on reading, so that no later release can change an old result."""
     item, result = session.next_item(), session.result
     kept = {key: value for key, value in vars(result).items() if key != "answers"}
-    return {"pending": item and item.id, "flagged": bool(result.flags), "result": kept | {"version": __version__}}
+    kept |= {"preview": instrument.wording.preview, "version": __version__}
+    return {"pending": item and item.id, "flagged": bool(result.flags), "result": kept}
 
 
 @dataclass(frozen=True)
@@ -44,14 +45,14 @@ class Record:
         group = group and instrument.bank.group_named(group)
         session, now = Session(instrument.bank, instrument.protocol, group=group), timestamp()
         identity = (secrets.token_hex(16), instrument.name, instrument.digest, participant, group, session.seed)
-        return cls(*identity, started=now, updated=now, revision=0, log=[], **_outcome(session))
+        return cls(*identity, started=now, updated=now, revision=0, log=[], **_outcome(instrument, session))
 
     def after(self, instrument: Instrument, item: str, response: int | None) -> Self:
         """The record with one more answer, skip or change."""
         log = [*self.log, [item, response, now := timestamp()]]
         events = [(name, code) for name, code, _ in log]
         session = Session.from_log(instrument.bank, instrument.protocol, events, seed=self.seed, group=self.group)
-        return replace(self, log=log, updated=now, revision=len(log), **_outcome(session))
+        return replace(self, log=log, updated=now, revision=len(log), **_outcome(instrument, session))
 
     @property
     def responses(self) -> dict[str, int | None]:

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 
-from catengine.embed.pages import script, served_page
+from catengine.embed.pages import lost_page, script, served_page
 from catengine.service.context import Context
 from catengine.service.guards import RateLimit
 from catengine.service.messages import Answer, Change, Conflict, Start, State, problems
@@ -48,10 +48,12 @@ def respondent_routes(context: Context) -> APIRouter:
     pages = {name: served_page(one, context.settings.origins) for name, one in context.tests.items()}
     scripts = {name: script(f"{name}.js") for name in ("widget", "page")}
 
-    @router.get("/", response_class=HTMLResponse, responses=problems(404, 422))
+    @router.get("/", response_class=HTMLResponse, responses={404: {"description": "No such test."}, **problems(422)})
     async def page(test: str | None = None) -> Response:
         """The questionnaire. Its script also reads `participant` and `group` from the query."""
-        return HTMLResponse(pages[context.test(test).name])
+        if test in pages or (test is None and len(pages) == 1):
+            return HTMLResponse(pages[context.test(test).name])
+        return HTMLResponse(lost_page(next(iter(context.tests.values()))), 404)
 
     @router.get("/widget.js", include_in_schema=False)
     @router.get("/page.js", include_in_schema=False)

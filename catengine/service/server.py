@@ -32,7 +32,7 @@ def _banner(context: Context, host: str, port: int) -> str:
             (f"Test {name}", link + ("  (preview: topic labels, not the questions)" if one.wording.preview else "")),
             ("  Bank", f"{len(one.bank)} items; {one.bank.read_as}; answers coded from {one.bank.items[0].codes[0]}"),
             ("  Protocol", one.protocol.describe()),
-            ("  Always asked", ", ".join(one.bank.ids[j] for j in one.plan.always) or "no item"),
+            ("  Flags", one.flagging),
         ]
     lines += [
         ("Answers", f"are stored in {shown(context.store.engine.url)}"),

@@ -1,5 +1,6 @@
 """Score every answer that each person gave: the full form."""
 
+import logging
 import math
 from typing import Any, NamedTuple
 
@@ -138,10 +139,12 @@ def score(
 ) -> pd.DataFrame:
     """Score each row on all of its answers. A protocol gives the estimator, prior and reporting scale.
 
-    `group` is the column that says whose parameters apply, in a bank with parameters per group.
+    `group` is the column that says whose parameters apply, if it is not named as in the bank.
     """
     protocol = (protocol or Protocol()).override(estimator=estimator)
     responses = code_responses(bank, data, reading)
+    for text in responses.remarks(group)[1] if responses is not data else ():  # a table has no place for them
+        logging.getLogger("catengine").warning(text)
     member, groups = responses.by_group(group)
     scores = np.empty((len(responses), 2))
     for index, name in enumerate(groups):

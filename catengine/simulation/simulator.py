@@ -6,7 +6,7 @@ import pandas as pd
 from catengine.bank import Bank
 from catengine.cat.plan import Plan
 from catengine.cat.review import warnings
-from catengine.errors import InputError
+from catengine.errors import InputError, expect
 from catengine.protocol import Normal, Protocol
 from catengine.responses.coding import Responses, code_responses
 from catengine.responses.reading import Reading
@@ -36,10 +36,13 @@ class Simulator:
     ) -> None:
         if seed < 0:
             raise InputError("--seed must be 0 or more.")
+        expect(bank, Bank, "load_bank()")
+        expect(protocol, Protocol, "load_protocol()")
+        self.warnings: list[str] = []
         self.bank, self.seed, self.responses = bank, seed, None
         bank = bank.coded_from(protocol.first_code)
         if data is None:
-            n = DEFAULT_N if n is None else n
+            n = DEFAULT_N if n is None else int(n)
             if not 1 <= n <= MAX_N:
                 raise InputError(f"--n must be between 1 and {MAX_N:,}.")
             population = population or Normal()
@@ -55,11 +58,11 @@ class Simulator:
             self.responses = code_responses(bank, data, reading)
             member, groups = self.responses.by_group(group)
             plans = [Plan(self.responses.bank, protocol, name) for name in groups]
-            self.runner = Runner(plans, Replayed(self.responses, seed, member if group else None, protocol.is_random))
-            self.notes = list(self.responses.notes)
-        if bank.groups and group is None:
-            self.notes.append(f"The bank has parameters by {bank.group_by}; without --group, everyone's are used.")
-        self.warnings = warnings(plans[0])
+            self.runner = Runner(
+                plans, Replayed(self.responses, seed, member if len(groups) > 1 else None, protocol.is_random)
+            )
+            self.notes, self.warnings = self.responses.remarks(group)
+        self.warnings = self.warnings + warnings(plans[0])
 
     def run(self, threads: int | None = None, progress: Progress = silent) -> Simulation:
         runner, totals = self.runner, empty_tally(len(self.bank))

@@ -43,8 +43,8 @@ def _classification(tally: Tally) -> dict[str, Any]:
     chance = (above * (caught + false_alarms) + below * (cleared + missed)) / max(n * n, 1)
     return {
         "n_compared": n,
-        "full_above": int(counts[ABOVE + 1].sum()),
-        "above": int(counts[:, ABOVE + 1].sum()),
+        "full_above": above,
+        "above": caught + false_alarms,
         "missed": missed,
         "false_alarms": false_alarms,
         "undecided": int(tally.classes[:, 1:, 0].sum()),
@@ -121,13 +121,14 @@ def in_words(s: dict[str, Any], items: int) -> list[tuple[str, str]]:
             )
         )
     if "cut" in s:
+        everyone = "everyone" if s["n_compared"] == s["n"] else f"the {s['n_compared']:,} with both classes"
         lines += [
             (
                 "Cut-off",
                 f"{cut_text(s['cut'], s['cut_sum'])}; above it: {s['above']:,}, on the full form {s['full_above']:,}",
             ),
-            ("Missed", f"{s['missed']:,}, or {percent(s, 'missed_share')} of everyone"),
-            ("False alarms", f"{s['false_alarms']:,}, or {percent(s, 'false_alarm_share')} of everyone"),
+            ("Missed", f"{s['missed']:,}, or {percent(s, 'missed_share')} of {everyone}"),
+            ("False alarms", f"{s['false_alarms']:,}, or {percent(s, 'false_alarm_share')} of {everyone}"),
             ("Sensitivity", percent(s, "sensitivity")),
             ("Specificity", percent(s, "specificity")),
             ("Kappa", "not defined" if s["kappa"] is None else f"{s['kappa']:.3f}"),

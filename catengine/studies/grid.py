@@ -17,6 +17,7 @@ from catengine.files.protocols import DEFAULT_PROTOCOL, load_protocol
 from catengine.files.shipped import locate
 from catengine.files.text import read_toml
 from catengine.protocol import Normal, Protocol
+from catengine.rules import Selecting
 from catengine.schema import Frozen, digest_of
 from catengine.simulation.simulator import MAX_N, simulate
 from catengine.version import __version__
@@ -39,7 +40,7 @@ class _ProtocolEntry(Frozen):
 
     protocol: str = DEFAULT_PROTOCOL
     estimator: str | None = None
-    select: str | None = None
+    select: Selecting | None = None
     randomesque: int | None = None
     start_theta: float | None = None
     min_items: int | None = None
@@ -49,7 +50,7 @@ class _ProtocolEntry(Frozen):
     cut_sum: int | None = None
     confidence: float | None = None
     curtail: bool = False
-    always: tuple[str, ...] = ()
+    always: str | tuple[str, ...] = ()
 
 
 class _File(Frozen):

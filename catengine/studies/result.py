@@ -62,7 +62,7 @@ class StudyResult:
         rows: dict[tuple[str, ...], dict[str, str]] = {}
         for row in self.table[self.table.measure.isin(list(HEADLINES))].to_dict("records"):
             names = {name: row[name] for name in CONDITION}
-            text = "" if pd.isna(row[value]) else f"{row[value]:.4f} ({row[error]:.4f})"
+            text = "" if pd.isna(row[value]) else f"{row[value]:.4f} ({row[error]:.4f})".removesuffix(" (nan)")
             rows.setdefault(tuple(names.values()), names)[HEADLINES[row["measure"]]] = text
         return pd.DataFrame(rows.values()).fillna("")
 

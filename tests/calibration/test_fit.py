@@ -162,3 +162,12 @@ def test_the_shipped_phq9_is_the_fit_to_nhanes(shared):
     fit = ce.fit(ce.read_table(shared / "data/nhanes-phq9.csv"))
     assert fit.converged
     assert flat(ce.load_bank("phq9")) == pytest.approx(flat(fit.bank), abs=1e-4)
+
+
+@pytest.mark.parametrize("stray", [0, 4])
+def test_one_stray_code_is_named_and_changes_no_other_item(stray):
+    frame = generated(ce.load_bank("bss-nl"), 300) + 1
+    frame.loc[0, "bss03"] = stray
+    result = ce.fit(frame)
+    assert "Only bss03" in result.answers.warnings[0]
+    assert {item.codes for item in result.bank.items if item.id != "bss03"} == {range(1, 4)}

@@ -55,7 +55,7 @@ def people():
     ],
 )
 def test_generated_data_gives_back_its_coefficients(people, model, outcome, truth):
-    result = ce.regress(people, outcome, "x,arm", model=model, levels="mild,bad,worst")
+    result = ce.regress(people, outcome, "x,arm", model=model, levels="mild,bad,worst" * (model == "ordinal"))
     table, bands = result.coefficients, result.predictions
     assert (abs(table.estimate - truth) < 3 * table.se).all()
     slope = table[table.term == "x"].iloc[0]
@@ -144,3 +144,11 @@ def test_the_best_items_run_as_a_short_form(cli):
     cli("regress", "d.csv", "--outcome", "y", "--predictors", "bss01,bss02", "--categorical", "bss02", "--out", "g")
     cli("validate", "d.csv", "--outcome", "y", "--coefficients", "g/coefficients.csv", "--out", "v")
     assert json.loads(Path("v/summary.json").read_text())["scores"]["model"]["observed_to_expected"] == pytest.approx(1)
+
+
+def test_declared_categories_their_order_and_a_chosen_reference(people):
+    frame = people.assign(
+        grade=pd.Categorical(people.grade, ["mild", "bad", "worst"], True), ward=pd.Categorical(people.index % 3)
+    )
+    terms = ce.regress(frame, "grade", "ward,arm", model="ordinal", categorical="arm=b").coefficients.term
+    assert terms.tolist() == ["mild|bad", "bad|worst", "ward=1", "ward=2", "arm=a"]

@@ -242,3 +242,24 @@ def test_simulate_compares_the_test_with_the_full_form_on_an_outcome(cli, estima
         [*aucs, aucs[0] - aucs[1]], abs=1e-4
     )
     assert found["n"] == 500 and "Against the outcome" in Path("o/report.html").read_text()
+
+
+def test_a_missing_code_never_takes_real_scores_or_hides_in_a_sum():
+    frame = pd.DataFrame(
+        {"y": [0, 1, 9, 0, 1, 0], "a": [2, 9, 3, 1, 12, 4], "q1": [0, 1, 2, 9, 1, 0], "q2": [0, 1, 1, 2, 3, 0]}
+    )
+    with pytest.raises(ce.InputError, match="COLUMN=9"):
+        ce.validate(frame, "y", "a", missing=[9])
+    assert ce.validate(frame, "y", "a", missing="y=9").summary["scores"]["a"]["left_out"] == 1
+    with pytest.raises(ce.InputError, match="--missing 9"):
+        ce.validate(frame, "y", sum_of="q*", missing="y=9")
+    assert ce.validate(frame, "y", sum_of="q*", missing=9).summary["scores"]["total"]["left_out"] == 2
+
+
+def test_unknown_categories_and_few_clusters_are_not_passed_over():
+    frame, model = sample().assign(site=["n", "s", "north"] * 100), {"const": 0, "a": 1}
+    assert "reference" in ce.validate(frame, "y", coefficients=pd.Series(model | {"site=n": 1})).summary["warnings"][0]
+    with pytest.raises(ce.InputError, match="Spell them alike"):
+        ce.validate(frame, "y", coefficients=model | {"site=south": 1})
+    with pytest.raises(ce.InputError, match="too narrow"):
+        ce.validate(frame, "y", "a", cluster="site")

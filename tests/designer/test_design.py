@@ -161,3 +161,15 @@ def test_the_exported_tree_and_the_paper_form_give_a_sessions_path(cli):
 def test_a_tree_too_large_for_paper_is_refused(cli, tmp_path):
     assert "paper form holds at most" in cli("tree", "phq9", "--protocol", "precision", "--out", "t", status=2).err
     assert not (tmp_path / "t").exists()
+
+
+def test_what_would_undo_the_promise_is_said(cli):
+    frame = generated(SMALL, 600, gaps=0.15)
+    assert "hardest to class" in repr(ce.design(SMALL, frame, cut_sum=5))
+    with pytest.raises(ce.InputError, match="--positive"):
+        ce.design(SMALL, frame.assign(well=frame.sum(axis=1) < 3), outcome="well")
+    short = ("phq9", "--protocol", "phq9-short", "--max-items", 3)
+    assert (
+        "no longer holds" in cli("simulate", *short).out
+        and "promise" in cli("tree", *short, "--out", "t", status=2).err
+    )

@@ -1,8 +1,11 @@
 import contextlib
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import expit, softmax
 from support import TOY_BANK, banks, edited
 
 import catengine as ce
@@ -156,3 +159,27 @@ def test_letter_case_and_the_encoding_of_accents_change_nothing(write):
     text = 'estimator = "WLE"\nselect = { kind = "MPWI" }\nstop = [{ kind = "SE", below = 0.3 }]\n'
     assert ce.load_protocol(write("p.toml", text)) == ce.load_protocol(write("q.toml", text.lower()))
     assert ce.load_bank(write("b.csv", "item,a,b1\nid\u00e9e,1,0\n")).indices(["IDE\u0301E"]) == [0]
+
+
+@pytest.mark.parametrize("model", ["grm", "gpcm"])
+def test_a_negative_slope_from_mirt_is_a_reversed_item(write, model):
+    bank = ce.load_bank(write("b.csv", '"","a1","d1","d2"\n"A",-1.5,3,1\n'), model=model, first_code=0)
+    theta = np.linspace(-8, 8, 2001)
+    at_least = [theta * 0 + 1, expit(3 - 1.5 * theta), expit(1 - 1.5 * theta), theta * 0]
+    p = -np.diff(at_least, axis=0) if model == "grm" else softmax([theta * 0, 3 - 1.5 * theta, 1 - 3 * theta], axis=0)
+    posterior = p * np.exp(-(theta**2) / 2)
+    assert ce.score(bank, pd.DataFrame({"A": [0, 1, 2]})).theta.tolist() == pytest.approx(
+        posterior @ theta / posterior.sum(1)
+    )
+
+
+def test_mirts_table_can_mix_models_but_holds_no_richer_ones(write):
+    mixed = '"",a1,d1,d2,ak0,ak1,ak2,d0\nA,2,2,0,NA,NA,NA,NA\nB,1,1,0.5,0,1,2,0\n'
+    assert numbers(ce.load_bank(write("b.csv", mixed))) == [("grm", [2, -1, 0]), ("gpcm", [1, -1, 0.5])]
+    for text in (
+        mixed.replace("0,1,2,0", "0,0.3,2,0"),
+        "item,a1,a2,a3,d1\nA,1,0,1.4,0\n",
+        "alphaj,betaj,c1,c2\n1,0,1,-1\n",
+    ):
+        with pytest.raises(ce.InputError, match="not supported"):
+            ce.load_bank(write("b.csv", text))

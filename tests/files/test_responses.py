@@ -173,3 +173,20 @@ def test_nhanes_scores_alike_from_sas_and_spss(shared):
     assert (from_sas.id[0], from_sas.theta.isna().sum() >= 439) == ("93705", True)
     with pytest.raises(ce.InputError, match="--missing"):
         ce.score(bank, tables[0], reading=ce.Reading(items=["DPQ0*"]))
+
+
+@pytest.mark.parametrize("separator", [" ", "\t"])
+def test_rs_write_table_with_row_names(toy, write, separator):
+    text = '"A" "B" "C"\n"007" 2 3 1\n"011" NA NA 0\n'.replace(" ", separator)
+    scores = ce.score(toy, ce.read_table(write("r.txt", text), toy.ids))
+    assert scores.id.tolist() == ["007", "011"] and scores.theta.tolist() == pytest.approx([0.5850, -0.4699], abs=1e-4)
+
+
+def test_python_says_what_the_command_would(caplog):
+    bank = ce.load_bank("phq9")
+    frame = pd.DataFrame([[0, 1] * 4], pd.Index([31131], name="id"), bank.ids[:8])
+    assert ce.score(bank, frame).id.tolist() == [31131] and "phq9 can raise no flag" in caplog.text
+    with pytest.raises(ce.InputError, match="--map phq9_harm=phq9"):
+        ce.score(bank, frame.assign(phq9_harm=1))
+    with pytest.raises(ce.InputError, match="load_bank"):
+        ce.score("phq9", frame)

@@ -5,7 +5,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from servers import AUTH, result
+from servers import AUTH, result, send
 from support import unavailable
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -180,7 +180,7 @@ RUN_ROWS = """async (rows) => {
   const results = [];
   for (const [n, row] of rows.entries()) {
     const widget = document.createElement("catengine-test");
-    Object.assign(widget, { wording: settings.wording, backend: new CatengineTree(settings.tree, n) });
+    Object.assign(widget, { wording: settings.wording, backend: new CatengineTree(settings.tree, `p${n}`) });
     widget.addEventListener("catengine-complete", (event) => results.push(event.detail));
     document.body.replaceChildren(widget);
     while (results.length === n) {
@@ -221,3 +221,53 @@ def test_the_static_export_hands_each_answer_and_flag_to_its_host_at_once(cli, p
     answer(page, 0)
     page.reload()
     expect(page.get_by_text("Question 2")).to_be_visible()
+
+
+def test_the_last_choice_counts_when_another_tab_got_in_between(serve, page):
+    server = serve(*PHQ, "--preview")
+    page.goto(server.url)
+    answer(page, 0)
+    second = shown(page)
+    page.get_by_role("button", name="Back").click()
+    send(server.client(), only_session(server), 1, second)
+    answer(page, 3)
+    assert (only_session(server)["answers"][0]["response"], only_session(server)["flags"]) == (3, ["phq9"])
+
+
+def test_the_second_half_of_a_double_click_picks_no_answer(serve, page):
+    page.goto(serve(*PHQ, "--preview").url)
+    answer(page, 0)
+    page.get_by_text("Answer 3").hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    expect(page.get_by_label("Answer 3")).not_to_be_checked()
+
+
+def test_the_next_person_inherits_nothing(serve, page):
+    server = serve(*PHQ, "--preview")
+    for _ in range(2):
+        page.goto(server.url)
+        assert answer(page, 2) == "phq9"
+        page.goto(f"{server.url}/docs")
+    page.goto(f"{server.url}/?participant=a")
+    answer(page, 0)
+    page.locator("catengine-test").evaluate("(test) => test.setAttribute('participant', 'b')")
+    expect(page.get_by_text("Question 1")).to_be_visible()
+    answer(page, 1)
+    sessions = server.client().get("/sessions", headers=AUTH).json()
+    assert [(one["participant"], one["n_items"]) for one in sessions] == [(None, 1), (None, 1), ("a", 1), ("b", 1)]
+
+
+def test_an_iframe_without_a_participant_resumes_after_a_reload(serve, page, site, tmp_path):
+    site = site.replace("localhost", "127.0.0.1")
+    server = serve(*PHQ, "--preview", "--origin", site)
+    (tmp_path / "site/index.html").write_text(f'<iframe src="{server.url}" height=700></iframe>')
+    page.goto(site)
+    answer(page.frame_locator("iframe"), 0)
+    page.reload()
+    scope = page.frame_locator("iframe")
+    expect(scope.get_by_text("Question 2")).to_be_visible()
+    expect(scope.get_by_text("Start again")).to_be_visible()
+    answer_all(scope, 3)
+    page.reload()
+    expect(scope.get_by_text("Question 1")).to_be_visible()

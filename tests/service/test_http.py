@@ -150,7 +150,7 @@ def test_a_session_keeps_the_bank_and_protocol_that_it_began_with(service, datab
     resumed = finish(new, phq(1), state)
     assert (resumed["theta"], resumed["answers"]) == (done["theta"], done["answers"])
     assert result(new, done) == done
-    assert new.get("/export/responses-t_2.csv", headers=AUTH).text.startswith("id,other")
+    assert new.get("/export/responses-t_preview_2.csv", headers=AUTH).text.startswith("id,other")
 
 
 def test_a_random_protocol_shows_the_same_item_after_a_reload(service, write):
@@ -259,3 +259,37 @@ def test_the_wording_template_must_be_filled_in(cli, service, tmp_path):
     )
     client = service(tests={"t": {"bank": "phq9", "wording": "wording.toml"}})
     assert client.post("/sessions").json()["item"]["text"].startswith("text ")
+
+
+def test_trials_are_kept_apart_and_no_export_goes_stale(service, wording, cli):
+    trial = finish(service(), phq(1))
+    real = finish(service(tests={"phq9": {"bank": "phq9", "wording": "wording.toml"}}), phq(0))
+    cli("export", "--out", "e")
+    assert (trial["preview"], real["preview"], pd.read_csv("e/responses.csv").id.tolist()) == (
+        True,
+        False,
+        [real["id"]],
+    )
+    finish(service(tests={"other": {"bank": "phq9", "wording": "wording.toml"}}), phq(0))
+    assert "earlier export" in cli("export", "--out", "e", status=2).err
+
+
+def test_a_typo_in_a_filter_is_not_taken_for_no_flags(service):
+    client = service()
+    assert [client.get(f"/sessions?{query}", headers=AUTH).status_code for query in ("flaged=true", "test=x")] == [
+        422,
+        404,
+    ]
+
+
+def test_a_group_holds_in_the_service_and_in_its_export(service, write, cli):
+    write("b.csv", "item,a,b1,first_code,group\nA,2,0,0,\nB,1,1,0,\nA,2,1.5,0,sex=f\n")
+    client = service(tests={"t": {"bank": "b.csv"}})
+    thetas = [finish(client, {"A": 1, "B": 0}, **start)["theta"] for start in ({"group": "sex=F"}, {})]
+    cli("export", "--out", "e")
+    cli("score", "b.csv", "e/responses.csv", "--out", "s")
+    assert thetas[0] > thetas[1] and pd.read_csv("s/scores.csv").theta.tolist() == pytest.approx(thetas)
+    form = {"resourceType": "QuestionnaireResponse"}
+    form = client.post("/fhir?group=f", json=form, headers=AUTH).json()
+    form["item"] = [{"linkId": name, "answer": [{"valueInteger": code}]} for name, code in (("A", 1), ("B", 0))]
+    assert client.post("/fhir", json=form, headers=AUTH).json()["item"][2]["answer"] == [{"valueDecimal": thetas[0]}]

@@ -22,7 +22,7 @@
     for (const origin of origins) parent.postMessage({ source: "catengine", type, ...detail }, origin);
   };
   // With a service, the answers are in its database, and the host has no need of them.
-  for (const type of settings.tree ? ["answer", "flag", "complete"] : ["start", "flag", "complete"]) {
+  for (const type of settings.tree ? ["answer", "flag", "complete"] : ["start", "flag", "complete", "failed"]) {
     widget.addEventListener(`catengine-${type}`, (event) => post(type, event.detail));
   }
   document.querySelector("main").replaceChildren(widget);

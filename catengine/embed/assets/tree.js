@@ -2,7 +2,7 @@
 class CatengineTree {
   constructor(tree, participant) {
     this.tree = tree;
-    this.memory = new (customElements.get("catengine-test").Memory)([tree.digest, participant]);
+    this.memory = new (customElements.get("catengine-test").Memory)(participant, [tree.digest]);
   }
 
   async open() {

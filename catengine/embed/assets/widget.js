@@ -49,8 +49,11 @@
 
   // Per tab: it outlasts a reload, and the next person at this computer does not inherit it.
   class Memory {
-    constructor(parts) {
-      this.key = JSON.stringify(["catengine", ...parts]);
+    constructor(participant, parts) {
+      this.key = JSON.stringify(["catengine", participant, ...parts]);
+      // With no participant id, only a reload is surely the same person.
+      const arrived = performance.getEntriesByType("navigation")[0]?.type === "navigate";
+      if (!participant && arrived && parent === window) this.set(null);
     }
 
     get() {
@@ -76,7 +79,7 @@
       this.start = start;
       this.given = given; // a session that the host began, or kept
       this.onConnection = onConnection;
-      this.memory = new Memory([this.base.href, start]);
+      this.memory = new Memory(start.participant, [this.base.href, start]);
     }
 
     // Tries until the service answers. That is safe: an answer that arrived twice is recorded once.
@@ -91,7 +94,7 @@
             return { status: reply.status, data };
           }
         } catch {
-          // Offline, or too slow.
+          console.warn("catengine: the service is out of reach, or has not allowed this site with --origin.");
         }
         this.onConnection(false);
         await new Promise((resolve) => setTimeout(resolve, wait));
@@ -118,8 +121,15 @@
       return state;
     }
 
-    async send(kind, body) {
-      return Service.usable(await this.request(`sessions/${this.id}/${kind}`, body));
+    // If another tab got in between, what was chosen last still counts: it goes in as a change.
+    async send(kind, body, tries = 3) {
+      const reply = await this.request(`sessions/${this.id}/${kind}`, body);
+      const state = Service.usable(reply);
+      const stored = state.history.find(({ item }) => item.id === body.item);
+      if (reply.status === 409 && stored && stored.response !== body.response && tries > 0) {
+        return this.send("changes", { ...body, revision: state.revision }, tries - 1);
+      }
+      return { ...state, unconfirmed: reply.status === 409 && stored?.response !== body.response };
     }
 
     forget() {
@@ -127,35 +137,54 @@
     }
   }
 
-  class Test extends HTMLElement {
-    static Memory = Memory;
+  // One person's test, in the element that hosts it.
+  class Run {
+    #host;
+    #touched = 0; // when a finger last left the screen, and when the question on show appeared
+    #shown = 0;
     #state; // the session, as the backend last gave it
     #place; // which of its questions is on show; history.length is the pending one
     #told = new Set(); // the flags that the host has heard of
     #busy = false;
+    #mayBeAnother = false;
     #view = element("div");
     #status = element("p", { class: "notice", role: "status" });
     #urgent = element("div", { class: "urgent", role: "alert" });
     #inReach = element("details", { hidden: "" });
 
-    connectedCallback() {
-      if (this.shadowRoot) return;
-      const root = this.attachShadow({ mode: "open" });
-      root.adoptedStyleSheets = [STYLE];
+    constructor(host) {
+      this.#host = host;
+      Object.assign(this, { wording: host.wording, backend: host.backend });
       const frame = element("div", { class: "test" }, this.#view, this.#status, this.#urgent, this.#inReach);
-      root.append(frame);
-      const start = Object.fromEntries(["test", "participant", "group"].map((name) => [name, this.getAttribute(name) || null]));
+      host.shadowRoot.replaceChildren(frame);
+      frame.addEventListener("touchend", (event) => (this.#touched = event.timeStamp), { passive: true });
+      // The second half of a double click or tap would land on the next question.
+      const isEcho = ({ detail, timeStamp }) => detail > 1 || (this.#touched > this.#shown && timeStamp - this.#shown < 300);
+      const dropEcho = (event) => {
+        if (!this.#busy && !isEcho(event)) return;
+        event.preventDefault();
+        event.stopPropagation();
+      };
+      this.#view.addEventListener("click", dropEcho, true);
+      const start = Object.fromEntries(["test", "participant", "group"].map((name) => [name, this.#host.getAttribute(name) || null]));
       const onConnection = (up) => this.#say(up ? null : "offline");
-      this.backend ??= new Service(this.getAttribute("service") ?? HOME, start, this.getAttribute("session"), onConnection);
+      this.backend ??= new Service(this.#host.getAttribute("service") ?? HOME, start, this.#host.getAttribute("session"), onConnection);
       this.#attempt(async () => {
         const wording = (this.wording ??= await this.backend.wording());
         Object.assign(frame, { lang: wording.language, dir: wording.direction });
-        const level = this.getAttribute("heading-level") ?? "2";
+        const level = this.#host.getAttribute("heading-level") ?? "2";
         if (wording.preview) frame.prepend(element("p", { class: "notice", lang: "en" }, PREVIEW));
         this.#view.before(element("div", { class: "title", role: "heading", "aria-level": level }, wording.title));
         this.#inReach.append(element("summary", {}, wording.interface.help), ...this.#help());
         this.#inReach.hidden = false;
         this.#state = await this.backend.open();
+        // An iframe cannot tell a reload from the next person, so it hands on no finished test, and offers a new start.
+        const unknown = parent !== window && !start.participant && !host.getAttribute("session");
+        if (unknown && !this.#state.item) {
+          this.backend.forget();
+          this.#state = await this.backend.open();
+        }
+        this.#mayBeAnother = unknown && this.#state.history.length > 0;
         this.#tell("start");
         this.#adopt(this.#state, false);
       });
@@ -166,8 +195,8 @@
     }
 
     #tell(type, detail) {
-      const options = { detail: { session: this.#state.id, ...detail }, bubbles: true, composed: true };
-      this.dispatchEvent(new CustomEvent(`catengine-${type}`, options));
+      const options = { detail: { session: this.#state?.id, ...detail }, bubbles: true, composed: true };
+      this.#host.dispatchEvent(new CustomEvent(`catengine-${type}`, options));
     }
 
     async #attempt(work) {
@@ -179,6 +208,7 @@
         console.error(error);
         this.#view.replaceChildren();
         this.#say("failed");
+        this.#tell("failed");
         if (this.wording) this.#showHelp();
       }
       this.#view.setAttribute("aria-busy", (this.#busy = false));
@@ -214,33 +244,38 @@
       const earlier = history[this.#place];
       return this.#attempt(async () => {
         if (earlier?.response === response) return this.#ask(this.#place + 1, true);
+        this.#view.querySelector("fieldset").disabled = true; // what is on show is what is being sent
         const state = await (earlier
           ? this.backend.send("changes", { item, response, revision })
           : this.backend.send("answers", { item, response }));
-        this.#tell("answer", { item, response });
+        if (!state.unconfirmed) this.#tell("answer", { item, response });
         this.#adopt(state, true, earlier && this.#place + 1);
       });
     }
 
     #button(key, action) {
       const button = element("button", { class: key, type: action ? "button" : "submit" }, this.wording.interface[key]);
-      button.addEventListener("click", (event) => {
-        // The second half of a double click would land on the next question.
-        if (event.detail > 1 || this.#busy) event.preventDefault();
-        else action?.();
-      });
+      if (action) button.addEventListener("click", action);
       return button;
+    }
+
+    #restartButton() {
+      return this.#button("again", () => {
+        this.backend.forget();
+        location.reload();
+      });
     }
 
     #show(focus, target, ...nodes) {
       this.#say(null);
+      this.#shown = performance.now();
       this.#view.replaceChildren(...nodes.filter(Boolean));
       if (focus) target.focus();
     }
 
     #ask(place, focus) {
       const { item, response } = this.#state.history[(this.#place = place)] ?? this.#state;
-      const { instructions, interface: words } = this.wording;
+      const words = this.wording.interface;
       const number = element("small", {}, words.question.replace("{n}", place + 1));
       const legend = element("legend", { tabindex: "-1" }, number, item.text);
       const choices = item.options.map(({ code, label }) => {
@@ -253,6 +288,7 @@
         this.#button("next"),
         place > 0 && this.#button("back", () => this.#ask(place - 1, true)),
         this.#button("skip", () => this.#respond(item.id, null)),
+        this.#mayBeAnother && this.#restartButton(),
       ];
       const fields = element("fieldset", { "data-item": item.id }, legend, ...choices);
       const form = element("form", {}, fields, element("div", { class: "buttons" }, ...buttons));
@@ -262,7 +298,7 @@
         if (chosen) this.#respond(item.id, Number(chosen.value));
         else this.#say("choose");
       });
-      this.#show(focus, legend, instructions && element("p", {}, instructions), form);
+      this.#show(focus, legend, item.instructions && element("p", {}, item.instructions), form);
     }
 
     #finish(focus) {
@@ -270,14 +306,28 @@
       const { classification, score } = this.#state.result ?? {};
       const done = element("p", { class: "done", tabindex: "-1" }, words.done);
       const lines = [words[classification], score != null && words.score.replace("{score}", score)];
-      const again = () => {
-        this.backend.forget();
-        location.reload();
-      };
-      const restart = this.hasAttribute("restartable") && this.#button("again", again);
+      const restart = this.#host.hasAttribute("restartable") && this.#restartButton();
       this.#show(focus, done, done, ...lines.map((line) => line && element("p", {}, line)), restart);
       done.after(this.#urgent);
       this.#showHelp();
+    }
+  }
+
+  class Test extends HTMLElement {
+    static Memory = Memory;
+    static observedAttributes = ["participant", "test", "group", "session"];
+    #running; // the attributes that the present run began with
+
+    connectedCallback() {
+      if (!this.shadowRoot) this.attachShadow({ mode: "open" }).adoptedStyleSheets = [STYLE];
+      const wanted = JSON.stringify(Test.observedAttributes.map((name) => this.getAttribute(name)));
+      if (wanted !== this.#running) new Run(this);
+      this.#running = wanted;
+    }
+
+    // Another participant must never answer into the last one's session.
+    attributeChangedCallback() {
+      if (this.#running) queueMicrotask(() => this.connectedCallback());
     }
   }
 

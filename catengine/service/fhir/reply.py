@@ -7,11 +7,12 @@ from catengine.cat.session import Result, Session
 from catengine.embed.instrument import Instrument
 from catengine.errors import InputError
 from catengine.schema import digest_of
-from catengine.service.fhir.request import FLAG, OWN, FhirError, Incoming, objects
+from catengine.service.fhir.request import FLAG, GROUP, OWN, FhirError, Incoming, objects
 from catengine.service.fhir.resources import CORE, SDC, Resource, adaptive
 from catengine.service.records import timestamp
 
-_CLIENTS_OWN = ("id", "identifier", "basedOn", "partOf", "subject", "encounter", "authored", "author", "source")
+_CLIENTS_OWN: dict[str, type] = {"id": str, "authored": str, "basedOn": list, "partOf": list}
+_CLIENTS_OWN |= dict.fromkeys(("identifier", "subject", "encounter", "author", "source"), dict)
 
 
 def _codings(base: str, instrument: Instrument, item: str) -> dict[int, Resource]:
@@ -46,16 +47,20 @@ def next_question(
     incoming: Incoming, instrument: Instrument, published: Resource, base: str, group: str | None
 ) -> Resource:
     reply = {key: incoming.response[key] for key in _CLIENTS_OWN if incoming.response.get(key)}
+    for key, value in reply.items():
+        if not isinstance(value, _CLIENTS_OWN[key]):
+            raise FhirError(400, "structure", f"'{key}' has the wrong JSON type.")
     if instrument.protocol.is_random:  # the id is the seed, so that the same request gives the same item
         reply.setdefault("id", secrets.token_hex(16))
     log, seed = incoming.log(set(instrument.questions)), int(digest_of(reply.get("id")), 16)
+    group = group or next(iter(incoming.carried(GROUP)), None)
     group = group and instrument.bank.group_named(group)
     try:
         session = Session.from_log(instrument.bank, instrument.protocol, log, seed=seed, group=group)
     except InputError as error:
         raise FhirError(422, "code-invalid", str(error)) from None
     pending = session.next_item()
-    flags = [name for name in dict.fromkeys([*incoming.flags, *session.flags]) if name in instrument.questions]
+    flags = [name for name in dict.fromkeys([*incoming.carried(FLAG), *session.flags]) if name in instrument.questions]
 
     asked: list[Resource] = []
     answered: list[Resource] = []
@@ -66,6 +71,8 @@ def next_question(
             answered.append(common | {"answer": [codings[code]]})
     if flags or not pending:
         asked.insert(len(log), _help(instrument))
+    if instructions := instrument.wording.instructions.strip():
+        asked.insert(0, {"linkId": OWN + "instructions", "type": "display", "text": instructions})
     for name, text, kind, values in [] if pending else _scores(session.result, flags):
         common, hidden = (
             {"linkId": OWN + name, "text": text},
@@ -88,9 +95,10 @@ def next_question(
     extensions = [
         one
         for one in objects(incoming.response, "extension")
-        if len(one) > 1 and not str(one.get("url")).endswith(FLAG)
+        if len(one) > 1 and not str(one.get("url")).endswith((FLAG, GROUP))
     ]
     extensions += [{"url": base + FLAG, "valueString": name} for name in flags]
+    extensions += [{"url": base + GROUP, "valueString": group}] if group else []
     reply = {"resourceType": "QuestionnaireResponse", "authored": timestamp(), **reply} | {
         "meta": {"profile": [SDC + "sdc-questionnaireresponse-adapt"]},
         "contained": [form, *others],

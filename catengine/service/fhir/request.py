@@ -1,5 +1,6 @@
 """Read a $next-question request, leniently: real clients differ from the specification and from each other."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from catengine.errors import InputError
 from catengine.service.fhir.resources import Resource
 
 OWN = "catengine-"  # starts the linkId of each item that is not a question
-FLAG = "/StructureDefinition/critical-flag"
+FLAG, GROUP = "/StructureDefinition/critical-flag", "/StructureDefinition/group"
 
 
 class FhirError(InputError):
@@ -53,7 +54,8 @@ class Incoming:
     @classmethod
     def parse(cls, body: bytes) -> "Incoming":
         try:
-            data: Any = from_json(body, allow_inf_nan=False)
+            data: Any = from_json(body)
+            json.dumps(data, allow_nan=False)  # also refuses 1e999
         except ValueError as error:
             raise FhirError(400, "structure", f"The body is not valid JSON: {error}.") from None
         if isinstance(data, dict) and data.get("resourceType") == "Parameters":
@@ -73,11 +75,10 @@ class Incoming:
         candidates = [*(derived if isinstance(derived, list) else [derived]), own, outer]
         return next((one for one in candidates if isinstance(one, str) and not one.startswith("#")), None)
 
-    @property
-    def flags(self) -> list[str]:
-        """The flags of earlier replies, which stay when the answer is changed."""
+    def carried(self, extension: str) -> list[str]:
+        """What earlier replies put in one of our extensions."""
         extensions = objects(self.response, "extension")
-        return [str(one.get("valueString")) for one in extensions if str(one.get("url")).endswith(FLAG)]
+        return [str(one.get("valueString")) for one in extensions if str(one.get("url")).endswith(extension)]
 
     def log(self, items: set[str]) -> list[tuple[str, int | None]]:
         """The items asked, in order, with their codes. One that is listed and has no answer was skipped."""
@@ -88,6 +89,8 @@ class Incoming:
                 if answers and not name.startswith(OWN):
                     raise FhirError(422, "invalid", f"The form has no question with the linkId '{name[:200]}'.")
                 continue
+            if not answers and any(key == "answerOption" or key.startswith("value") for key in item):
+                raise FhirError(422, "invalid", f"Put the answer to {name} in 'answer', as [{{\"valueCoding\": …}}].")
             codes = {_code(name, answer) for answer in answers} | {log.get(name)} - {None}
             if len(codes) > 1:
                 raise FhirError(422, "invalid", f"Question {name} takes one answer, and has several.")
