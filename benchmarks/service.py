@@ -65,7 +65,9 @@ def fill(database):
         while (stored := connection.scalar(sa.select(sa.func.count()).select_from(SESSIONS))) < 1_000_000:
             copies = sa.select(sa.literal_column(new_id), *others).limit(1_000_000 - stored)
             connection.execute(SESSIONS.insert().from_select(["id", *others], copies))
-        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)" if engine.name == "sqlite" else "CHECKPOINT")
+        # Or the database would be tidying up after this while it is timed.
+        for sql in ["PRAGMA wal_checkpoint(TRUNCATE)"] if engine.name == "sqlite" else ["VACUUM ANALYZE", "CHECKPOINT"]:
+            connection.exec_driver_sql(sql)
     os.sync()
 
 
