@@ -16,7 +16,9 @@ TARGETS = {"cut_sum": 10, "sensitivity": 0.95, "specificity": 0.99}
 def main(data, out=Path(__file__).parents[1] / "item_banks/protocols/phq9-short.toml"):
     bank = ce.load_bank("phq9")
     complete = pd.read_csv(data).dropna(subset=bank.ids)
-    safe, bare = (ce.design(bank, complete, always=always, **TARGETS) for always in ((), "none"))
+    # At a specificity of 0.99, one answer to item 9 could end the test as "above". This costs a fifth of an item.
+    strict = TARGETS | {"specificity": 0.998}
+    safe, bare = (ce.design(bank, complete, always=always, **strict) for always in ((), "none"))
     extra = safe.summary["mean_items"] - bare.summary["mean_items"]
     notes = (
         "Built on US adults in a household survey (NHANES, unweighted). Among patients it will ask more items.",

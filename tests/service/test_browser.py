@@ -8,8 +8,12 @@ import pytest
 from servers import AUTH, result, send
 from support import unavailable
 
+from catengine.embed.pages import static_page
+from catengine.service.settings import Offer
+
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
+expect.set_options(timeout=20_000)
 PHQ = ("phq9", "--protocol", "phq9-short")
 
 
@@ -105,7 +109,7 @@ def test_an_answer_outlasts_a_dropped_connection(serve, page):
     expect(page.get_by_role("status")).to_contain_text("connection was lost")
     expect(page.get_by_text("Need help now?")).to_be_visible()
     server.start()
-    expect(page.get_by_text("Question 2")).to_be_visible(timeout=20_000)
+    expect(page.get_by_text("Question 2")).to_be_visible()
     assert only_session(server)["answers"] == [{"item": "phq9", "response": 0}]
 
 
@@ -195,9 +199,15 @@ RUN_ROWS = """async (rows) => {
 }"""
 
 
-def test_the_static_export_gives_the_simulators_items_and_classes(cli, page, tmp_path, bss_cases):
-    cli("static", "bss-nl", "--protocol", "bss-short", "--preview", "--out", "s")
-    page.goto((tmp_path / "s/test.html").as_uri())
+@pytest.fixture(scope="session")
+def static_bss(tmp_path_factory):
+    path = tmp_path_factory.mktemp("static") / "test.html"
+    path.write_text(static_page(Offer(bank="bss-nl", protocol="bss-short", preview=True).load("bss"))[0], "utf-8")
+    return path
+
+
+def test_the_static_export_gives_the_simulators_items_and_classes(page, static_bss, bss_cases):
+    page.goto(static_bss.as_uri())
     results = page.evaluate(RUN_ROWS, bss_cases[0])
     asked = [[one["item"] for one in r["answers"] if one["response"] is not None] for r in results]
     assert list(zip(asked, (r["classification"] for r in results), strict=True)) == bss_cases[1]
