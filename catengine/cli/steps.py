@@ -33,14 +33,7 @@ def reading(
         raise InputError("Write --map as COLUMN=ITEM pairs, as in --map DPQ010=phq1,DPQ020=phq2.")
     names = {column.strip(): item.strip() for column, _, item in rename}
     labels = load_wording(wording).labels if wording else {}
-    return Reading(
-        labels=labels,
-        id=names_of(ids),
-        first_code=first_code,
-        missing=names_of(missing),
-        items=names_of(items),
-        rename=names,
-    )
+    return Reading(labels=labels, id=ids, first_code=first_code, missing=missing, items=items, rename=names)
 
 
 def say(lines: Iterable[str], warnings: Iterable[str] = ()) -> None:

@@ -27,6 +27,8 @@ def _blank(table: Table, columns: list[str], codes: Sequence[str]) -> list[str]:
         which, cells = table.distinct(name)
         declared = {code: where is None for where, code in own if where is None or name in where}
         hit = np.array([level_key(cell) in declared for cell in cells])
+        if not hit.any():
+            continue
         others = [
             value for cell, gone in zip(cells, hit, strict=True) if not gone and (value := number(cell)) is not None
         ]
@@ -36,9 +38,8 @@ def _blank(table: Table, columns: list[str], codes: Sequence[str]) -> list[str]:
                     f"--missing {code} lies among the values of {name}, so there it may be a real one. Say which "
                     f"columns it holds for, as in --missing COLUMN={code}."
                 )
-        if hit.any():
-            counts[name] = int(hit[which].sum())
-            table.frame.isetitem(table.position(name), np.where(hit, "", np.array(cells, object))[which])
+        counts[name] = int(hit[which].sum())
+        table.frame.isetitem(table.position(name), np.where(hit, "", np.array(cells, object))[which])
     return [f"Cells taken as missing: {listed((f'{n:,} in {name}' for name, n in counts.items()), 20) or 'none'}."]
 
 

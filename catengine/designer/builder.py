@@ -16,7 +16,7 @@ from catengine.rules import Node, Tree
 
 EXACT_STATES = 10_000_000
 _MOST_NODES = 50_000  # in one tree
-_NODE_COST = 5e-5  # in items: 200 more nodes must save a hundredth of an item, which keeps trees printable
+_NODE_COST = 5e-5  # in items: 200 more nodes must save a hundredth of an item
 
 
 class Recipe(NamedTuple):

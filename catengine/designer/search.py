@@ -58,12 +58,16 @@ class Search:
         self._families = [False, True] if can_hand_over and not final.builder.exact else [False]
         self.trials: dict[Recipe, Trial] = {}
 
+    def _meets(self, trial: Trial) -> bool:
+        """Both targets, with their margins."""
+        return not any(self._rank(trial)[:-1])
+
     def _hopeless(self, record: Record, longest: float) -> bool:
         return record.mean_items > longest or any(self.goal.shortfall(record, -_HOPELESS))
 
     def _try(self, recipes: Iterable[Recipe]) -> None:
         best = self.best() if self.trials else None
-        longest = 1.08 * best.held_out.mean_items if best and not any(self._rank(best)[:-1]) else math.inf
+        longest = 1.08 * best.held_out.mean_items if best and self._meets(best) else math.inf
 
         def run(job: tuple[Recipe, Fold]) -> Record | None:
             recipe, (builder, judge) = job
@@ -169,7 +173,7 @@ class Search:
         self._progress("Choosing the operating point", _ROUNDS + 1, _ROUNDS + 4)
         families = self._families
         self._try(Recipe(*recipe) for recipe in product(_COARSE, _COARSE, families))
-        if self._can_hand_over and any(self._rank(self.best())[:-1]):
+        if self._can_hand_over and not self._meets(self.best()):
             families = [False, True]
             self._try(Recipe(price, price, True) for price in (8, 10, 13, 20))
         for hand_over in families:

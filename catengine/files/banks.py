@@ -37,7 +37,7 @@ def _rows(path: Path) -> tuple[list[Row], str]:
     rows, separator = split_rows(text, str(path))
     if ragged := flexmirt_rows(rows, str(path)):
         return ragged, "flexMIRT's "
-    return from_header(rows, str(path), _HEADINGS, row_names=separator in (" ", "\t")), ""
+    return from_header(rows, str(path), _HEADINGS, separator), ""
 
 
 def _agreed(what: str, in_file: Any, given: Any, record: Record) -> Any:

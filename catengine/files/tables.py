@@ -34,7 +34,7 @@ def read_table(path: str | Path, wanted: Sequence[str] = ()) -> Table:
         rows, separator = excel_rows(path, wanted), ""
     else:
         rows, separator = split_rows(read_text(path, LARGE), str(path))
-    (_, header), *body = from_header(rows, str(path), wanted, row_names=separator in (" ", "\t"))
+    (_, header), *body = from_header(rows, str(path), wanted, separator)
     # Qualtrics adds the questions' text and, in CSV, a row of import ids.
     while body and (name_key(body[0][1][0]) == "start_date" or body[0][1][0].lower().startswith('{"importid"')):
         del body[0]

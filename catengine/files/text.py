@@ -86,7 +86,7 @@ def filled(cells: Iterable[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def from_header(rows: list[Row], source: str, wanted: Sequence[str] = (), row_names: bool = False) -> list[Row]:
+def from_header(rows: list[Row], source: str, wanted: Sequence[str] = (), separator: str = "") -> list[Row]:
     """The header and the rows under it, none wider. Titles and notes above the header are dropped."""
     head = [cells for _, cells in rows[:_HEAD]]
     widest = max(map(filled, head), default=0)
@@ -96,11 +96,12 @@ def from_header(rows: list[Row], source: str, wanted: Sequence[str] = (), row_na
     hits = [len(keys.intersection(map(name_key, cells))) for cells in head]
     # R leaves the first header cell empty.
     wide = [filled(cells) + (not cells[0].strip()) > 0.75 * widest and filled(cells) > 0 for cells in head]
+    # write.table gives the row names no header cell at all. With a comma, an extra cell may be a decimal comma.
+    row_names = separator in (" ", "\t")
     wide[0] |= row_names and filled(head[0]) == widest - 1 > 1
     start = hits.index(max(hits)) if max(hits) > 1 else wide.index(True)
     line, header = rows[start]
     body = [cells for _, cells in rows[start + 1 : start + _HEAD]]
-    # write.table gives the row names no header cell at all. With a comma, an extra cell may be a decimal comma.
     if row_names and body and all(len(cells) == len(header) + 1 and cells[-1].strip() for cells in body):
         header = ["", *header]
     while not header[-1].strip():
