@@ -13,7 +13,7 @@ from measure import DATA, command, command_row, row, seconds
 
 import catengine as ce
 from catengine.inputs.read_answers import read_answers
-from catengine.simulation.draw import Respondents
+from catengine.irt.draw import Respondents
 
 ANXIETY = DATA / "data/promis-anxiety.csv"
 

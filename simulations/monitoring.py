@@ -8,11 +8,11 @@ Generated patients take each visit as the service gives it, with their last resu
 import numpy as np
 
 import catengine as ce
-from catengine.cat.result import as_normal_of
+from catengine.cat.earlier import Earlier
 from catengine.embed.instrument import Instrument
+from catengine.irt.draw import Respondents
 from catengine.service.courses import Point, compared
 from catengine.service.records import Chosen, Record
-from catengine.simulation.draw import Respondents
 from catengine.spec.wording import preview_wording
 
 N, VISITS, RISE = 4000, 6, 10
@@ -28,7 +28,7 @@ def true_sums():
 
 
 def visit(instrument, levels, previous):
-    earlier = as_normal_of(previous.figures["theta"], previous.figures["se"]) if previous else None
+    earlier = Earlier(mean=previous.figures["theta"], sd=previous.figures["se"]) if previous else None
     record = Record.begin(instrument, "generated", None, True, earlier if instrument.takes_earlier else None)
     while record.pending:
         record = record.after(instrument, [Chosen(record.pending, int(levels[BANK.ids.index(record.pending)]))])

@@ -12,7 +12,7 @@ from catengine.cat.plan import Plan
 from catengine.cat.state import SHORT_RANGE
 from catengine.cat.tails import approximate_chances
 from catengine.cat.totals import predicted_sums
-from catengine.simulation.draw import Respondents
+from catengine.irt.draw import Respondents
 
 PEOPLE = 40
 

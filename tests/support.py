@@ -10,7 +10,7 @@ import pytest
 from hypothesis import strategies as st
 
 import catengine as ce
-from catengine.simulation.draw import Respondents
+from catengine.irt.draw import Respondents
 
 TOY_BANK = "item,a,b1,b2,b3,b4\nA,2,-1,0,1,2\nB,1,-1.5,-0.5,0.5,1.5\nC,3,0.5,1,1.5,2\nD,1.5,0,,,\nE,2.5,-0.5,1,,\n"
 TOY_RESPONSES = "id,A,B,C,D,E\n007,2,3,1,,\n008,0,0,0,0,0\n009,4,4,4,1,2\n010,,,,,\n011,,,0,,\n"

@@ -66,9 +66,10 @@ def _items_of(bank: Bank, domain: str, names: Iterable[str]) -> list[str]:
 
 
 def _domain_selector(bank: Bank, protocol: Protocol, name: str) -> dict[str, Any]:
-    """Return the protocol's selector with one domain's items alone. Enemy items stay with the whole test."""
+    """Return the protocol's selector with one domain's items alone. Constraints stay with the whole test."""
     select = protocol.select
-    settings = select.model_dump(exclude={"never_together"}) | {"first": _items_of(bank, name, select.first)}
+    settings = select.model_dump(exclude={"never_together", "max_exposure", "avoid_repeats"})
+    settings["first"] = _items_of(bank, name, select.first)
     if isinstance(select, FixedOrder) and select.items:
         settings["items"] = _items_of(bank, name, select.items)
         if not settings["items"]:

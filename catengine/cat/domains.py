@@ -84,8 +84,8 @@ def _whose_turn(domains: Domains, plan: StepArrays, n_answered: int, work: Work,
     return ANY_SCALE
 
 
-@merged_helper
-def _select_on_borrowed(domains: Domains, plan: StepArrays, scale: Index, work: Work) -> None:
+@helper
+def select_on_borrowed(domains: Domains, plan: StepArrays, scale: Index, work: Work) -> None:
     """Give the selector a scale's θ, and its posterior, with what the other scales say about it."""
     belief: Belief = work.belief  # type: ignore[assignment]
     if belief.informed[scale] or not domains.has_start_theta:
@@ -126,8 +126,6 @@ def choose_eligible(domains: Domains, plan: StepArrays, work: Work, scales: Reco
         else:
             is_eligible = outcome.reason == GO_ON
         work.states[scale].is_eligible = is_eligible
-        if is_eligible:
-            _select_on_borrowed(domains, plan, scale, work)
     return whose_turn
 
 

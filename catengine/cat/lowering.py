@@ -56,6 +56,7 @@ def step_arrays(test: ItemRules, scales: Sequence[ScalePlan], most_answers: int)
         select.kind not in COMMON_SELECTORS,
         select.gate.size or select.shares.size,
         stop.sprt.delta or stop.glr.delta or stop.rules["se_gain"].any() or stop.rules["predicted_gain"].any(),
+        test.protocol.constraints,
         domains and bands,  # one form fewer to compile
     ]
     return StepArrays(
@@ -70,6 +71,7 @@ def step_arrays(test: ItemRules, scales: Sequence[ScalePlan], most_answers: int)
         stop=stop,
         bands=bands,
         domains=domains,
+        blueprint=None,
         uncommon=switch(any(needs_uncommon_code)),
     )
 
@@ -137,7 +139,7 @@ def _selecting(test: ItemRules, scales: Sequence[ScalePlan], tables: Tables, ren
     largest = max(len(scale.bank) for scale in scales)
     kind = selector_number(select.kind)
     needs_curves = kind == MPWI or len(scales) > 1
-    n_stretches = N_STRETCHES if kind in (MFI, MFI_CUT) else 0
+    n_stretches = N_STRETCHES if kind in (MFI, MFI_CUT) or test.protocol.blueprint else 0
     area, shares = _content(test, scales)
     return Selecting(
         kind=kind,
@@ -152,7 +154,7 @@ def _selecting(test: ItemRules, scales: Sequence[ScalePlan], tables: Tables, ren
         shares=shares,
         enemies=renumbered[np.array(test.enemies, np.int64).reshape(-1, 2)],
         barred=renumbered[test.barred],
-        is_constrained=bool(gate.size or places.size or shares.size or test.enemies),
+        is_constrained=bool(gate.size or places.size or shares.size or test.enemies or test.protocol.blueprint),
         ranking=ranking_of([scale.tables.items for scale in scales], prior.mean, prior.sd, n_stretches),
         information=precision_curves(tables.items, tables.nodes if needs_curves else np.empty(0)).information,
     )

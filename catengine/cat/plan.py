@@ -1,6 +1,7 @@
 """A test: a bank under a protocol, as a list of scales. A bank without domains is the case of one scale."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from catengine.cat.domain_rules import check_domain_limits, domain_protocols
 from catengine.cat.lowering import step_arrays
@@ -14,6 +15,9 @@ from catengine.spec.flags import flagging_codes
 from catengine.spec.item import Item, PretestItem
 from catengine.spec.protocol import Protocol
 from catengine.spec.schema import name_key
+
+if TYPE_CHECKING:
+    from catengine.cat.blueprint import Blueprint, ShadowPlan
 
 
 class Plan(ItemRules):
@@ -55,10 +59,14 @@ class Plan(ItemRules):
     def protocol_digest(self) -> str:
         return self.protocol.digest
 
+    def under(self, protocol: Protocol) -> "Plan":
+        """Return the plan of the same bank and group under other rules."""
+        return Plan(self._given_bank, protocol, self._group)
+
     @cached_property
     def full_form(self) -> "Plan":
         """The plan for the respondents who are drawn to be asked every item."""
-        return Plan(self._given_bank, full_form_protocol(self.protocol), self._group)
+        return self.under(full_form_protocol(self.protocol))
 
     @cached_property
     def asks_everything(self) -> bool:
@@ -80,15 +88,35 @@ class Plan(ItemRules):
         return flagging_codes(self.bank, self.protocol)
 
     @cached_property
-    def arrays(self) -> StepArrays:
-        """The bank and the protocol, compiled to arrays for the step."""
+    def blueprint(self) -> "Blueprint":
+        from catengine.cat.blueprint import Blueprint  # SciPy's solver takes long to import
+
+        return Blueprint(self.bank, self.protocol.blueprint)
+
+    @cached_property
+    def shadow_plan(self) -> "ShadowPlan":
+        from catengine.cat.blueprint import ShadowPlan
+
+        return ShadowPlan(self.blueprint, self, self.scales)
+
+    def with_blueprint(self, arrays: StepArrays) -> StepArrays:
+        """Return arrays for asking items. Those for scoring need no blueprint."""
+        return arrays._replace(blueprint=self.shadow_plan.arrays) if self.protocol.blueprint else arrays
+
+    @cached_property
+    def _limited_arrays(self) -> StepArrays:
         return step_arrays(self, list(self.scales.values()), self.max_items)
 
     @cached_property
+    def arrays(self) -> StepArrays:
+        """The bank and the protocol, compiled to arrays for the step."""
+        return self.with_blueprint(self._limited_arrays)
+
+    @cached_property
     def full_length_arrays(self) -> StepArrays:
-        """The same on a grid that suits any number of answers, as a changed skip or a full form can give."""
+        """The same without the blueprint, on a grid that suits any number of answers, as a full form can give."""
         if self.max_items == len(self.bank):
-            return self.arrays
+            return self._limited_arrays
         return step_arrays(self, list(self.scales.values()), len(self.bank))
 
     def _domain(self, name: str, rules: Protocol) -> ScalePlan:

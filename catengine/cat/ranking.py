@@ -48,3 +48,10 @@ def stretch_of(ranking: Ranking, theta: float) -> int:
     n_stretches = len(ranking.items) - 1
     place = (theta - ranking.lowest_theta) / ranking.stretch_width
     return math.floor(place) if 0 <= place < n_stretches else n_stretches
+
+
+@helper
+def nearest_stretch(ranking: Ranking, theta: float) -> int:
+    """Return the row of the ranking that holds θ, or else the nearest."""
+    place = (theta - ranking.lowest_theta) / ranking.stretch_width
+    return math.floor(min(max(place, 0.0), len(ranking.items) - 2.0))

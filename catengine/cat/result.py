@@ -1,19 +1,13 @@
-"""The fields of a result, declared once, and the use of a result as an earlier one in the next session.
+"""The fields of a result, declared once.
 
 Sessions, the tables of `score` and `simulate`, the service's API, its exports and FHIR all derive from these fields.
 """
 
-import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from types import NoneType
 from typing import Any, Literal, NamedTuple, get_args, get_origin
-
-from catengine.errors import expect
-from catengine.spec.protocol import Normal
-
-_RETEST = 0.7  # the correlation of θ between two occasions, as selection assumes it
 
 
 def _reported(label: str, *, in_fhir: bool = True) -> dict[str, Any]:
@@ -158,25 +152,3 @@ def column_names(columns: Iterable[tuple[str, str]]) -> list[str]:
         f"{name}:{domain}" if domain and counts[header] > 1 else header
         for header, (domain, name) in zip(usual, columns, strict=True)
     ]
-
-
-def as_normal_of(theta: float | None, se: float | None) -> Normal | None:
-    """Return an estimate as a distribution of θ, or None if there is no estimate."""
-    if theta is None or se is None:
-        return None
-    return Normal(mean=min(max(theta, -20), 20), sd=min(max(se, 0.05), 20))
-
-
-def as_normal(earlier: Result | Normal | None) -> Normal | None:
-    """Return an earlier result as the distribution of θ then, or None if it has no θ."""
-    if isinstance(earlier, Result):
-        return as_normal_of(earlier.theta, earlier.se)
-    if earlier is not None:
-        expect(earlier, Normal, "a session's `result`, or Normal(mean=θ, sd=SE)")
-    return earlier
-
-
-def regressed(earlier: Normal, prior: Normal) -> Normal:
-    """Return the distribution of θ now, given an earlier result and regression to the mean."""
-    variance = (1 - _RETEST**2) * prior.sd**2 + (_RETEST * earlier.sd) ** 2
-    return Normal.model_construct(mean=prior.mean + _RETEST * (earlier.mean - prior.mean), sd=math.sqrt(variance))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from catengine.cat.exposure import eligibility, sampling_error
 from catengine.cat.plan import Plan
 from catengine.cat.plans import once_per_plan
 from catengine.cat.scale_plan import ScalePlan
@@ -154,6 +155,8 @@ def always_shown(plan: Plan) -> set[int]:
         return opening | set(card.items[: card.first + 1].tolist())
     scales = plan.scales.values()
     is_limited_by_domain = plan.has_domains and any(scale.max_items < len(scale.bank) for scale in scales)
+    if protocol.blueprint:
+        return opening | set(plan.blueprint.included)
     if is_limited_by_domain or plan.enemies:
         return opening
     stops_early = protocol.tree or any(scale.protocol.stop for scale in scales)
@@ -244,6 +247,27 @@ def _pretest_mismatch(plan: Plan) -> Iterator[Finding]:
         yield Finding("too_few_pretest_items", message)
 
 
+def _overexposed(plan: Plan) -> Iterator[Finding]:
+    limit = plan.protocol.select.max_exposure
+    if limit == 1:
+        return
+    rates = eligibility(plan).rates
+    over = [j for j in np.argsort(-rates) if rates[j] > limit + 3 * sampling_error(limit)]
+    if over:
+        yield Finding(
+            "exposure_out_of_reach",
+            f"The bank has too few items to keep each under max_exposure = {limit:g}: "
+            f"{listed(plan.bank.ids[j] for j in over)} would still be shown to up to {rates.max():.0%}. "
+            + advice("Raise {max_exposure}, or lower {max_items}."),
+        )
+
+
+def _absent_values(plan: Plan) -> Iterator[Finding]:
+    if plan.protocol.blueprint and plan.blueprint.absent:
+        message = f"The blueprint names {listed(plan.blueprint.absent)}, which no item has. Check the spelling."
+        yield Finding("blueprint_value_absent", message)
+
+
 @once_per_plan
 def review(plan: Plan, use: Use) -> Review:
     """Return the faults of a bank and a protocol for this use, and what else may not work as meant."""
@@ -251,9 +275,11 @@ def review(plan: Plan, use: Use) -> Review:
     faults = [*failures(plan.bank, plan.protocol), *_cut_short(plan), *cut_offs.faults]
     if use == Use.SCORING:
         return Review(tuple(faults), ())
+    plan.arrays  # noqa: B018 (refuses a blueprint that cannot be met, even if faults are forced)
+    faults += _overexposed(plan)
     if use == Use.SESSION:
         faults += _unknown_codes(plan)
     if use == Use.PATIENTS:
         faults += _unasked_critical(plan)
     warnings = [*_late_on_card(plan), *cut_offs.warnings, *_imprecise(plan), *_spread_thin(plan)]
-    return Review(tuple(faults), (*warnings, *_pretest_mismatch(plan)))
+    return Review(tuple(faults), (*warnings, *_pretest_mismatch(plan), *_absent_values(plan)))

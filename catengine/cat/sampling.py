@@ -16,9 +16,10 @@ from catengine.spec.rules import FixedOrder
 
 _N_PLACES = 4  # after the opening items. Few tests are shorter, so pretest items seldom come last
 _FULL_FORM_DRAW = 2**32  # far from the turns at which `select.pick` draws from the same seed
+FIRST_EXPOSURE_DRAW = 2**33  # one follows for each item
 
 
-def _uniform(seeds: Array, draws: Array) -> Floats:
+def uniform(seeds: Array, draws: Array) -> Floats:
     """Return numbers from 0 to 1 by SplitMix64. Unlike numpy's generators, it gives the same in every release."""
     x = seeds.astype(np.uint64) + draws.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -28,7 +29,7 @@ def _uniform(seeds: Array, draws: Array) -> Floats:
 
 def drawn_for_full_form(protocol: Protocol, seeds: Array) -> Bools:
     """Return whether each of these respondents is asked every item."""
-    return _uniform(seeds, np.array([_FULL_FORM_DRAW])) < protocol.full_form_share
+    return uniform(seeds, np.array([_FULL_FORM_DRAW])) < protocol.full_form_share
 
 
 def asks_everything(bank: Bank, protocol: Protocol) -> bool:
@@ -37,7 +38,7 @@ def asks_everything(bank: Bank, protocol: Protocol) -> bool:
     blocks = select.block_names(bank.ids)
     has_all_items = not blocks or (isinstance(select, FixedOrder) and len(blocks[0]) == len(bank))
     is_limited = protocol.max_items is not None and protocol.max_items < len(bank)
-    shortening = [protocol.stop, protocol.tree, protocol.card, select.never_together]
+    shortening = [protocol.stop, protocol.tree, protocol.card, select.never_together, protocol.blueprint]
     for rules in protocol.domains.values():
         shortening += rules.model_dump(exclude={"cut", "cut_sum", "min_items"}).values()
     return has_all_items and not is_limited and not any(shortening)
@@ -61,7 +62,7 @@ def pretest_turns(bank: Bank, protocol: Protocol, n_opening: int, seed: int) -> 
     if not (protocol.pretest_items and bank.pretest):
         return []
     draws = _FULL_FORM_DRAW + 1 + np.arange(2 * len(bank.pretest))
-    ranks, places = _uniform(np.array([seed]), draws).reshape(2, -1)
+    ranks, places = uniform(np.array([seed]), draws).reshape(2, -1)
     n_places = max(_N_PLACES, protocol.min_items - n_opening)
     chosen = np.argsort(ranks)[: protocol.pretest_items]
     turns = [PretestTurn(max(n_opening, 1) + int(places[j] * n_places), bank.pretest[j]) for j in chosen]
@@ -69,9 +70,14 @@ def pretest_turns(bank: Bank, protocol: Protocol, n_opening: int, seed: int) -> 
 
 
 def refuse_sampling(protocol: Protocol, what: str) -> None:
-    """Refuse a protocol that draws at random, for an export that would silently leave the draws out."""
+    """Refuse a protocol that draws at random or rotates items, for an export that would silently leave that out."""
     if protocol.samples:
         raise InputError(
             f"{what} cannot draw pretest items, or those who take the full form. Remove 'pretest_items' and "
             "'full_form_share' from the protocol, or use 'catengine serve'."
+        )
+    if protocol.select.avoid_repeats:
+        raise InputError(
+            f"{what} knows nothing of a person's earlier sessions. Remove 'avoid_repeats' from the protocol, or use "
+            "'catengine serve'."
         )

@@ -8,7 +8,18 @@ import numpy as np
 from catengine.cat.bands import band_information, bands_of
 from catengine.cat.estimate import eap_under
 from catengine.cat.ranking import stretch_of
-from catengine.cat.state import FIRST_ITEM_ROW, SHORT_RANGE, TIE, AllBands, StepArrays, SumWork, Work
+from catengine.cat.shadow import may_ask
+from catengine.cat.state import (
+    FIRST_ITEM_ROW,
+    SHORT_RANGE,
+    TIE,
+    AllBands,
+    BlueprintRows,
+    ScaleState,
+    StepArrays,
+    SumWork,
+    Work,
+)
 from catengine.cat.totals import rest_terms, sum_range
 from catengine.compute.arrays import Floats, Index, Ints
 from catengine.compute.jit import CompileSwitch, dense_helper, helper, kernel, merged_helper
@@ -26,6 +37,7 @@ MFI, MFI_CUT, RANDOM, BAND = map(selector_number, ("mfi", "mfi-cut", "random", "
 MPWI, MEPV, KLP = map(selector_number, ("mpwi", "mepv", "klp"))
 COMMON_SELECTORS = (MFI, MFI_CUT, RANDOM, BAND)  # the others need the step's uncommon code
 BAYESIAN_SELECTORS = (MPWI, MEPV, KLP)  # they look at the whole posterior
+NO_HOLD = 2**15  # above any in `Work.holds`
 
 
 @dense_helper
@@ -104,21 +116,58 @@ def _keep_if_best(best: Ints, merits: Floats, n_best: int, j: Index, merit: floa
     return min(n_best + 1, best.size)
 
 
+@helper
+def _has_earlier(scale: Index, work: Work) -> bool:
+    return work.earlier.size > 0 and not math.isnan(work.earlier[work.states[scale].person, 0])
+
+
+@merged_helper
+def aim(uncommon: CompileSwitch, plan: StepArrays, scale: Index, work: Work) -> None:
+    """Move the θ that a scale selects for to the cut-off, or to what an earlier result adds to its answers."""
+    state: ScaleState = work.states[scale]
+    if uncommon is not None and _has_earlier(scale, work):  # only a test of one scale has one
+        state.theta = eap_under(work.earlier[state.person], plan.tables, work.answers, work.posterior[scale])[0]
+    if plan.select.kind == MFI_CUT:
+        state.theta = plan.stop.rules[scale].cut
+
+
+@helper
+def hold_on(j: Index, scale: Index, work: Work) -> int:
+    """Return how far the plan's item j is held back for the present person."""
+    return int(work.holds[work.states[scale].person, j]) if work.holds.size > 0 else 0
+
+
+@helper
+def next_hold(plan: StepArrays, scale: Index, beyond: int, work: Work) -> int:
+    """Return the least hold on a scale's open items that is above `beyond`, or NO_HOLD if there is none."""
+    least = NO_HOLD
+    for j in range(plan.first_item[scale], plan.first_item[scale + 1]):
+        if work.open[j] and beyond < hold_on(j, scale, work) < least:
+            least = hold_on(j, scale, work)
+    return least
+
+
 @merged_helper
 def best_items(
-    uncommon: CompileSwitch, bands: AllBands | None, plan: StepArrays, scale: Index, n_answered: int, work: Work
+    uncommon: CompileSwitch,
+    bands: AllBands | None,
+    blueprint: BlueprintRows | None,
+    plan: StepArrays,
+    scale: Index,
+    n_answered: int,
+    hold: int,
+    work: Work,
 ) -> int:
-    """Put a scale's best open items in `work.best`, best first and ties in bank order. Return their number."""
+    """Put a scale's best open items with this hold in `work.best`, best first and ties in bank order.
+
+    Return their number.
+    """
     select = plan.select
     start, end = plan.first_item[scale], plan.first_item[scale + 1]
     kind, theta = select.kind, work.states[scale].theta
-    if uncommon is not None and work.earlier.size > 0:  # only a test of one scale has one
-        theta = eap_under(work.earlier, plan.tables, work.answers, work.posterior[scale])[0]
-    elif n_answered == 0 and not select.from_prior and kind in BAYESIAN_SELECTORS:
+    starts_from_theta = n_answered == 0 and not select.from_prior and kind in BAYESIAN_SELECTORS
+    if uncommon is not None and starts_from_theta and not _has_earlier(scale, work):
         kind = MFI
-    if kind == MFI_CUT:
-        theta = plan.stop.rules[scale].cut
-    work.states[scale].theta = theta
     given = room = 0
     if bands is not None and kind == BAND:
         given, room = _prepare_band_merits(bands, plan, scale, work)
@@ -133,6 +182,10 @@ def best_items(
             continue
         if n_best == work.best.size and bounds[place] < work.merit[-1]:
             break
+        if uncommon is not None and hold_on(start + j, scale, work) != hold:
+            continue
+        if blueprint is not None and not may_ask(blueprint, np.uint64(start + j), work):
+            continue
         merit = 0.0  # for a random pick
         if by_fisher:
             merit = derivatives(uncommon, plan.tables.items, start + j, theta, np.int64(0)).information

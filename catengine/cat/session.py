@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any, Literal, Self, cast
 
@@ -10,14 +10,17 @@ import numpy as np
 from pydantic import Field, StrictInt
 
 from catengine.cat.columns import scale_columns
+from catengine.cat.earlier import Earlier, Histories, earlier_of
+from catengine.cat.exposure import with_exposure_limit
+from catengine.cat.plan import Plan
 from catengine.cat.plans import plan_for
-from catengine.cat.result import DOMAIN_FIELDS, SCALE_FIELDS, DomainResult, Result, as_normal, regressed
+from catengine.cat.result import DOMAIN_FIELDS, SCALE_FIELDS, DomainResult, Result
 from catengine.cat.review import Use, review
 from catengine.cat.sampling import drawn_for_full_form, pretest_turns
 from catengine.cat.scale_plan import ScalePlan
 from catengine.cat.select import pick_one
-from catengine.cat.state import REASONS, SKIPPED, TestOutcome
-from catengine.cat.stepper import Stepper
+from catengine.cat.state import REASONS, SKIPPED
+from catengine.cat.stepper import NO_STEERING, Steering, Stepper
 from catengine.errors import InputError, expect
 from catengine.spec.bank import Bank
 from catengine.spec.editions import Shipped, edition_of
@@ -39,13 +42,18 @@ class _Saved(Frozen):
     seed: int = Field(ge=0, lt=2**63)
     group: str | None
     log: tuple[tuple[str, StrictInt | None], ...]
-    earlier: Normal | None = None
+    earlier: Earlier | None = None
     own_prior: bool = False
+    blueprint: str | None = None
 
 
 def _has_own_prior(bank: Bank, protocol: Protocol) -> bool:
     """Return whether the protocol replaces a distribution of the bank's. Its digest leaves out a standard prior."""
     return bank.about.latent is not None and protocol.gives_prior
+
+
+def _blueprint_digest(plan: Plan) -> str | None:
+    return plan.blueprint.digest if plan.protocol.blueprint else None
 
 
 def new_seed(protocol: Protocol) -> int:
@@ -85,9 +93,10 @@ class Session:
         The seed for random selection, pretest items and the full form. By default each session has its own.
     group : str, optional
         The group whose parameters apply, for a bank that has groups.
-    earlier : Result or Normal, optional
-        This person's last result on the same metric, or its θ and SE as ``Normal(mean=θ, sd=SE)``. It helps to
-        choose the items, and never enters the score.
+    earlier : list of Result, Result or Normal, optional
+        This person's earlier results on the same metric, oldest first, or the last θ and SE as
+        ``Normal(mean=θ, sd=SE)``. The last θ helps to choose the items, and a protocol with `avoid_repeats` avoids
+        theirs. They never enter the score.
     force : bool
         Go on although the bank or the protocol has a fault, such as a failed fit or a cut-off that nobody can reach.
 
@@ -107,7 +116,7 @@ class Session:
         *,
         seed: int | None = None,
         group: str | None = None,
-        earlier: Result | Normal | None = None,
+        earlier: Sequence[Result] | Result | Normal | Earlier | None = None,
         force: bool = False,
     ) -> None:
         self._plan = plan_for(bank, protocol, group)
@@ -119,25 +128,22 @@ class Session:
         self.seed = new_seed(protocol) if seed is None else int(seed) % 2**63
         self._log: list[Event] = []
         self._responses: dict[str, int | None] = {}  # in the order shown
-        self.earlier = as_normal(earlier)
-        if earlier is not None and self._plan.has_domains:
-            raise InputError("A test of several domains takes no earlier result. Leave out `earlier`.")
+        self.earlier = earlier_of(earlier, protocol)
+        if self.earlier and self.earlier.mean is not None and self._plan.has_domains:
+            raise InputError("A test of several domains takes no earlier θ. Give its own results, or none.")
         is_drawn = protocol.full_form_share > 0 and bool(drawn_for_full_form(protocol, np.array([self.seed]))[0])
         self._full_form = is_drawn or self._plan.asks_everything
         self._pretest_turns = pretest_turns(self.bank, protocol, len(self._plan.opening), self.seed)
         self._n_pretest_shown = 0
-        selecting_from = regressed(self.earlier, protocol.prior) if self.earlier else None
-        self._stepper = Stepper(self._plan.full_form if is_drawn else self._plan, selecting_from)
-        self._outcome: TestOutcome | None = None
+        self._stepper = Stepper(self._plan.full_form) if is_drawn else Stepper(self._plan, self._steering())
+
+    def _steering(self) -> Steering:
+        steering = Histories.of_one(self._plan, self.earlier).steering if self.earlier else NO_STEERING
+        return with_exposure_limit(self._plan, steering, np.array([self.seed]))
 
     def __repr__(self) -> str:
         item = self.next_item()
         return f"<Session on {self.bank.name}: {len(self._responses)} shown, {f'next {item.id}' if item else 'over'}>"
-
-    def _step(self) -> TestOutcome:
-        if self._outcome is None:
-            self._outcome = self._stepper.take()
-        return self._outcome
 
     def _due_pretest_item(self, is_at_end: bool) -> PretestItem | None:
         if self._n_pretest_shown >= len(self._pretest_turns):
@@ -156,7 +162,7 @@ class Session:
         Item, PretestItem or None
             None once the test is over.
         """
-        outcome = self._step()
+        outcome = self._stepper.take()
         pretest_item = self._due_pretest_item(is_at_end=outcome.n_candidates == 0)
         if pretest_item is not None or outcome.n_candidates == 0:
             return pretest_item
@@ -224,7 +230,6 @@ class Session:
         j = self._plan.position.get(item.id)
         if j is not None:
             self._stepper.record(j, SKIPPED if response is None else item.level(response))
-            self._outcome = None
         elif item.id not in self._responses:
             self._n_pretest_shown += 1
         self._log.append((item.id, response))
@@ -254,7 +259,7 @@ class Session:
     @property
     def result(self) -> Result:
         """The result so far. It has a classification only once no item that counts is left."""
-        outcome, plan = self._step(), self._plan
+        outcome, plan = self._stepper.take(), self._plan
         if not plan.has_domains:
             return Result(**self._scale_fields(plan.scale, 0))
         domains = {
@@ -277,7 +282,7 @@ class Session:
         declared = DOMAIN_FIELDS if scale.is_domain else SCALE_FIELDS
         fields = {field.name: field.from_cell(cells.get(field.name)) for field in declared}
         fields["unbounded"] = cells.get("unbounded") or None
-        if self._step().n_candidates > 0:  # a domain that is finished now may still be taken up again
+        if self._stepper.take().n_candidates > 0:  # a domain that is finished now may still be taken up again
             fields["stopped_by"] = None
         return fields | self._item_fields(scale.bank.items[0].domain if scale.is_domain else None)
 
@@ -306,7 +311,8 @@ class Session:
         """
         digests = {"bank": self._plan.bank_digest, "protocol": self._plan.protocol_digest}
         state: dict[str, object] = {"seed": self.seed, "group": self.group, "log": self._log}
-        state |= {"earlier": self.earlier.model_dump()} if self.earlier else {}
+        state |= {"earlier": self.earlier.stored} if self.earlier else {}
+        state |= {"blueprint": _blueprint_digest(self._plan)} if self.protocol.blueprint else {}
         state |= {"own_prior": True} if _has_own_prior(self.bank, self.protocol) else {}
         return json.dumps({"format": 2, "version": __version__, **digests, **state})
 
@@ -319,7 +325,7 @@ class Session:
         *,
         seed: int,
         group: str | None = None,
-        earlier: Normal | None = None,
+        earlier: Earlier | Normal | None = None,
     ) -> Self:
         """Resume from a log, which is taken as a record of what was shown even if the rules would ask otherwise.
 
@@ -333,7 +339,7 @@ class Session:
             As `Session.log` gives it.
         seed : int
             The session's `seed`.
-        earlier : Normal, optional
+        earlier : optional
             The session's `earlier`.
         group : str, optional
             The group whose parameters apply, for a bank that has groups.
@@ -389,4 +395,9 @@ class Session:
         protocol = _as_saved(protocol, saved.protocol, saved.format)
         if saved.own_prior != _has_own_prior(bank, protocol):
             raise InputError("The protocol's prior has changed since this session was saved. Resume it as it began.")
+        if saved.blueprint != _blueprint_digest(plan_for(bank, protocol, saved.group)):
+            raise InputError(
+                "The bank's columns that the blueprint names have changed since this session was saved. Resume it "
+                "with the bank that it began with."
+            )
         return cls.from_log(bank, protocol, saved.log, seed=saved.seed, group=saved.group, earlier=saved.earlier)

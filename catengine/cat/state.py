@@ -26,6 +26,7 @@ TREE_BELOW, TREE_ABOVE, TREE_RULES = -1, -2, -3  # how the branches of a tree's 
 LEAVES = {"below": TREE_BELOW, "above": TREE_ABOVE, "rules": TREE_RULES}
 ONES_ROW, PRIOR_ROW, FIRST_ITEM_ROW = range(3)  # of `StepArrays.factors`
 OUTSIDE_GATE, OPENS_GATE, BEHIND_GATE = range(3)
+LEFT_OUT, PLANNED, FIXED = range(3)  # an item of a shadow test is fixed if it was shown, or is an opening item
 
 TIE = 1e-9  # values this close count as equal, so that rounding never decides
 TAIL = 0.025  # on each side of a sum's prediction interval
@@ -185,6 +186,30 @@ class Domains(NamedTuple):
     has_start_theta: bool
 
 
+class Sparse(NamedTuple):
+    """A matrix in compressed rows."""
+
+    starts: Array  # [row + 1] uint32: where its entries begin
+    indices: Array  # [entry] uint32
+    amounts: Floats  # [entry]
+
+
+class BlueprintRows(NamedTuple):
+    """A blueprint as linear constraints: each row's total over the items shown must end within its limits."""
+
+    by_item: Sparse
+    by_row: Sparse
+    low: Floats  # [row]
+    high: Floats
+    first_count: int  # the rows from here on count items
+    first_length: int  # and those from here on limit the number of answers. The last is the whole test's
+    first_marked: int  # the rows from here on, which are at most 64, have a bit in `marks`
+    marks: Array  # [item] uint64: the marked rows that count it
+    order: Ints  # [item] no item follows one of a higher order
+    start: Array  # [place] int16: the planned items before any answer, and then NO_ITEM
+    most_moves: int  # of one repair
+
+
 class StepArrays(NamedTuple):
     """A bank and a protocol, compiled to arrays for the step. Where a field is None, its code is left out."""
 
@@ -199,6 +224,7 @@ class StepArrays(NamedTuple):
     stop: Stopping
     bands: AllBands | None  # None unless a rule or the selector uses them
     domains: Domains | None  # None for one scale
+    blueprint: BlueprintRows | None
     uncommon: CompileSwitch  # None if graded items, EAP, Fisher information and the common rules are enough
 
 
@@ -214,6 +240,7 @@ class ScaleState:
     designed_item: int  # the item that a tree or a scorecard asks next, or NO_ITEM
     block: int  # the row of `Selecting.places` that applies
     is_eligible: bool  # whether the next item may be one of its own
+    person: int  # the row of `Work.earlier` and `Work.holds`
 
 
 class SumWork(NamedTuple):
@@ -224,6 +251,31 @@ class SumWork(NamedTuple):
     sums: Floats
     rest: Floats  # [term, node] of the unanswered items
     chances: Floats  # [band + 1]
+
+
+@dataclass
+class ShadowState:
+    """What the step notes about the shadow test."""
+
+    n_planned: int
+    lowest_order: int  # of the planned items
+    at_low: Annotated[int, np.uint64]  # the marked rows that can lose no item
+    at_high: Annotated[int, np.uint64]  # and those that can gain none
+
+
+class Shadow(NamedTuple):
+    """A shadow test: the items shown, and planned items that would complete them to a test that meets the blueprint."""
+
+    carried: Array  # [person, place] int16: the planned items after each person's last step, and then NO_ITEM
+    state: Records  # [1] a record of `ShadowState`
+    planned: Ints  # [place]
+    status: Levels  # [item] LEFT_OUT, PLANNED or FIXED
+    weights: Floats  # [item] what it is worth in the plan
+    totals: Floats  # [row]
+    low: Floats  # [row] the limits in force
+    high: Floats
+    n_skipped: Floats  # [row]
+    moved: Ints  # [move] the items that the present repair has put in or taken out
 
 
 class Work(NamedTuple):
@@ -241,7 +293,9 @@ class Work(NamedTuple):
     thetas: Floats  # two values of θ
     log_p: Floats  # [category, 2] one item's log-probabilities there
     sums: SumWork | None  # None without bands
-    earlier: Floats  # [node] the log weights of a prior for selection alone; empty without an earlier result
+    earlier: Floats  # [person, node] the log weights of a prior for selection alone, or NaN; empty if nobody has one
+    holds: Array  # [person, item] int16: how far it is held back, so that others are asked first; empty if none is
+    shadow: Shadow | None  # None without a blueprint
     belief: Belief | None  # None for one scale
 
 
@@ -274,4 +328,5 @@ class Outcomes(NamedTuple):
 
     tests: Records  # [row] records of `TestOutcome`
     candidates: Array  # [row, place] positions in the bank, best first
+    planned: Array  # [row, place] for the next step's `Shadow.carried`
     scales: Records  # [row, scale] records of `ScaleOutcome`

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from catengine.cat.constraints import close_enemies, close_gate, keep_blocks_and_content
-from catengine.cat.domains import ANY_SCALE, borrow, choose_eligible, expected_gain, whole_reason
+from catengine.cat.domains import ANY_SCALE, borrow, choose_eligible, expected_gain, select_on_borrowed, whole_reason
 from catengine.cat.estimate import eap_by_product, estimate
-from catengine.cat.select import best_items
+from catengine.cat.select import NO_HOLD, aim, best_items, next_hold
+from catengine.cat.shadow import has_planned_items, item_still_due, take_up_shadow, update_shadow, weigh_items
 from catengine.cat.state import (
     GO_ON,
     NO_CLASS,
@@ -15,6 +16,7 @@ from catengine.cat.state import (
     TIE,
     UNASKED,
     AllBands,
+    BlueprintRows,
     Domains,
     Outcomes,
     Reason,
@@ -122,20 +124,78 @@ def _assess(
 
 
 @helper
+def _follow_blueprint(
+    blueprint: BlueprintRows,
+    domains: Domains | None,
+    plan: StepArrays,
+    whose_turn: int,
+    work: Work,
+    scales: Records,
+    planned: Array,
+) -> int:
+    """Update the shadow test, and take up again the scales whose items it needs. Return whose turn it then is."""
+    for scale in range(scales.size):
+        is_to_come = ANY_SCALE < whose_turn < scale and scales[scale].reason == GO_ON
+        weigh_items(plan, scale, work.states[scale].is_eligible or is_to_come, work)
+    update_shadow(blueprint, plan, work, planned)
+    for scale in range(scales.size):
+        work.states[scale].is_eligible |= has_planned_items(plan, scale, work)
+    if domains is None or not domains.together:
+        return whose_turn
+    first_eligible = ANY_SCALE
+    for scale in range(scales.size):
+        if first_eligible == ANY_SCALE and work.states[scale].is_eligible:
+            first_eligible = scale
+        work.states[scale].is_eligible = scale == first_eligible
+    return whose_turn if first_eligible == ANY_SCALE else first_eligible
+
+
+@merged_helper
+def _least_held_items(
+    uncommon: CompileSwitch,
+    bands: AllBands | None,
+    blueprint: BlueprintRows | None,
+    plan: StepArrays,
+    scale: Index,
+    outcome: ScaleOutcome,
+    work: Work,
+) -> int:
+    """Put the best of a scale's items that are least held back in `work.best`. Return their number."""
+    hold = 0
+    while True:
+        n_best = best_items(uncommon, bands, blueprint, plan, scale, outcome.n_answered, hold, work)
+        if uncommon is None or n_best > 0:
+            return n_best
+        hold = next_hold(plan, scale, hold, work)
+        if hold == NO_HOLD:
+            return n_best
+
+
+@helper
 def _choose(
     uncommon: CompileSwitch,
     bands: AllBands | None,
     domains: Domains | None,
+    blueprint: BlueprintRows | None,
     plan: StepArrays,
     work: Work,
-    scales: Records,
-    test: TestOutcome,
-    candidates: Array,
+    out: Outcomes,
+    row: int,
 ) -> None:
     """Write the items that may come next: an opening item, a designed test's item, or one scale's best items."""
+    scales, candidates = out.scales[row], out.candidates[row]
+    test: TestOutcome = out.tests[row]
     whose_turn = ANY_SCALE
     if domains is not None:
         whose_turn = choose_eligible(domains, plan, work, scales)
+    for scale in range(scales.size):
+        if blueprint is None and not work.states[scale].is_eligible:
+            continue
+        if domains is not None:
+            select_on_borrowed(domains, plan, scale, work)
+        aim(uncommon, plan, scale, work)
+    if blueprint is not None:
+        whose_turn = _follow_blueprint(blueprint, domains, plan, whose_turn, work, scales, out.planned[row])
     test.n_candidates = test.turn = 0
     for j in plan.select.opening:
         may_open = whose_turn == ANY_SCALE or plan.first_item[whose_turn] <= j < plan.first_item[whose_turn + 1]
@@ -150,11 +210,13 @@ def _choose(
         if not state.is_eligible:
             continue
         if state.designed_item == NO_ITEM:
-            n_best = best_items(uncommon, bands, plan, scale, scales[scale].n_answered, work)
+            n_best = _least_held_items(uncommon, bands, blueprint, plan, scale, scales[scale], work)
         else:
             n_best = 1
             work.best[0] = state.designed_item
         if n_best == 0:
+            if blueprint is not None and scales[scale].reason == GO_ON:
+                scales[scale].reason = Reason.EXHAUSTED.value
             continue
         gain = 0.0
         if domains is not None:
@@ -164,6 +226,10 @@ def _choose(
             test.n_candidates, test.turn = n_best, state.n_shown
             for place in range(n_best):
                 candidates[place] = plan.bank_position[plan.first_item[scale] + work.best[place]]
+    if blueprint is not None and test.n_candidates == 0:
+        due = item_still_due(blueprint, plan, work)
+        if due != NO_ITEM:
+            test.n_candidates, candidates[0] = 1, plan.bank_position[due]
 
 
 @merged_helper
@@ -183,9 +249,11 @@ def _conclude(domains: Domains | None, plan: StepArrays, work: Work, scales: Rec
         test.reason = whole_reason(domains, plan.first_item, scales)
 
 
-def plan_arguments(plan: StepArrays) -> tuple[CompileSwitch, AllBands | None, Domains | None, StepArrays]:
+def plan_arguments(
+    plan: StepArrays,
+) -> tuple[CompileSwitch, AllBands | None, Domains | None, BlueprintRows | None, StepArrays]:
     """Return the first arguments of `step_rows`."""
-    return plan.uncommon, plan.bands, plan.domains, plan
+    return plan.uncommon, plan.bands, plan.domains, plan.blueprint, plan
 
 
 @kernel
@@ -193,6 +261,7 @@ def step_rows(
     uncommon: CompileSwitch,
     bands: AllBands | None,
     domains: Domains | None,
+    blueprint: BlueprintRows | None,
     plan: StepArrays,
     paths: Array,
     given: Levels,
@@ -203,7 +272,7 @@ def step_rows(
 ) -> None:
     """Take the step for each of `people`, and write the outcomes to the first rows of `out`.
 
-    uncommon, bands, domains : the plan's own. Numba leaves out code for an argument that is None, not for a field
+    uncommon, bands, domains, blueprint : the plan's own. Numba leaves out code for None in an argument, not in a field
     paths : [person, position] int16: the items' positions in the bank, in the order shown
     given : [person, position] their levels, or SKIPPED. An item that is UNASKED here is passed over
     n_shown : how many positions count
@@ -214,10 +283,15 @@ def step_rows(
         scales = out.scales[row]
         _take_answers(uncommon, plan, path, given[person], work, scales)
         close_enemies(plan.select, work.answers, work.open)
+        if uncommon is not None:
+            for scale in range(scales.size):
+                work.states[scale].person = people[row]
+        if blueprint is not None:
+            take_up_shadow(blueprint, plan, path, person, work)
         if domains is not None:
             borrow(domains, plan, work, scales)
         for scale in range(scales.size):
             _assess(uncommon, bands, plan, scale, domains is not None, work, scales[scale])
-        _choose(uncommon, bands, domains, plan, work, scales, out.tests[row], out.candidates[row])
+        _choose(uncommon, bands, domains, blueprint, plan, work, out, row)
         _conclude(domains, plan, work, scales, out.tests[row])
         _clear_answers(plan.select.is_constrained, plan.step_position, path, work.answers, work.open)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from catengine.cat.classes import probable_sides
 from catengine.cat.plan import Plan
 from catengine.cat.plans import once_per_plan
+from catengine.cat.shadow import empty_shadow
 from catengine.cat.state import (
     BY_PROBABILITY,
     UNASKED,
@@ -24,17 +25,50 @@ from catengine.cat.totals import sum_work
 from catengine.compute.arrays import CACHE_LINE, Array, Floats, Ints, Levels, Records, aligned_zeros, record_type
 from catengine.compute.jit import specialised
 from catengine.compute.threads import in_order, spans
-from catengine.irt.latent import LatentDistribution
 from catengine.irt.propagation import empty_belief
 from catengine.irt.vector import ROWS_IN_A_PASS
 
 _KEY_BYTES = 16  # at the start of each row of outcomes, for the simulator's hash table
 _ROWS_AT_ONCE = 8192
 _ONLY_PERSON = np.zeros(1, np.int64)
+_NO_PRIORS, _NO_HOLDS = np.empty((0, 0)), np.empty((0, 0), np.int16)
 
 
-def workspace(arrays: StepArrays, earlier: LatentDistribution | None = None) -> Work:
-    """Return scratch space for one thread. `earlier` is a prior for selection alone."""
+class Steering(NamedTuple):
+    """What steers each person's selection besides their answers. None of it enters a score."""
+
+    priors: Floats = _NO_PRIORS  # [person, 2] the mean and SD of a normal prior for selection, or NaN
+    holds: Array = _NO_HOLDS  # [person, position in the bank], as `Work.holds`
+
+    @property
+    def is_personal(self) -> bool:
+        return self.priors.size > 0 or self.holds.size > 0
+
+
+NO_STEERING = Steering()
+
+
+def _n_places(arrays: StepArrays) -> int:
+    return 0 if arrays.blueprint is None else len(arrays.blueprint.start)
+
+
+def starting_plans(arrays: StepArrays, n_people: int) -> Array:
+    """Return `Shadow.carried` for people who have answered nothing."""
+    return np.tile(np.empty(0, np.int16) if arrays.blueprint is None else arrays.blueprint.start, (n_people, 1))
+
+
+def for_people(work: Work, arrays: StepArrays, steering: Steering, carried: Array | None) -> Work:
+    """Return the scratch space with the rows of some people."""
+    holds = steering.holds.take(arrays.bank_position, axis=1) if steering.holds.size else steering.holds
+    shadow = None if work.shadow is None or carried is None else work.shadow._replace(carried=carried)
+    earlier = _NO_PRIORS
+    if steering.priors.size:
+        earlier = -0.5 * ((arrays.tables.nodes - steering.priors[:, :1]) / steering.priors[:, 1:]) ** 2
+    return work._replace(earlier=earlier, holds=holds, shadow=shadow)
+
+
+def workspace(arrays: StepArrays) -> Work:
+    """Return scratch space for one thread. Its steps follow the answers alone, until `for_people` adds more."""
     tables, width = arrays.tables, arrays.select.width
     n_scales = len(arrays.stop.rules)
     n_items = len(tables.levels)
@@ -51,7 +85,9 @@ def workspace(arrays: StepArrays, earlier: LatentDistribution | None = None) -> 
         thetas=np.empty(2),
         log_p=np.empty((tables.log_p.shape[1], 2)),
         sums=None if arrays.bands is None else sum_work(tables, len(arrays.bands.bands.starts)),
-        earlier=np.empty(0) if earlier is None else earlier.log_weights(tables.nodes),
+        earlier=_NO_PRIORS,
+        holds=_NO_HOLDS,
+        shadow=None if arrays.blueprint is None else empty_shadow(arrays.blueprint),
         belief=None if arrays.domains is None else empty_belief(n_scales, len(tables.nodes)),
     )
 
@@ -59,7 +95,7 @@ def workspace(arrays: StepArrays, earlier: LatentDistribution | None = None) -> 
 def _offsets(arrays: StepArrays) -> tuple[int, int, int]:
     """Return where a row's candidates and its scales begin, and its size, in bytes."""
     candidates = _KEY_BYTES + record_type(TestOutcome).itemsize
-    scales = candidates + 2 * arrays.select.width
+    scales = candidates + 2 * (arrays.select.width + _n_places(arrays))
     scales += -scales % 8
     size = scales + len(arrays.stop.rules) * record_type(ScaleOutcome).itemsize
     return candidates, scales, size + -size % CACHE_LINE
@@ -83,6 +119,7 @@ def outcomes_in(rows: Floats, arrays: StepArrays) -> Outcomes:
     return Outcomes(
         np.ndarray(len(rows), record_type(TestOutcome), rows, _KEY_BYTES, (size,)),
         np.ndarray((len(rows), arrays.select.width), np.int16, rows, candidates, (size, 2)),
+        np.ndarray((len(rows), _n_places(arrays)), np.int16, rows, candidates + 2 * arrays.select.width, (size, 2)),
         np.ndarray((len(rows), n_scales), scale_type, rows, scales, (size, scale_type.itemsize)),
     )
 
@@ -111,11 +148,17 @@ def force_classes(plan: Plan, answers_of: Callable[[Ints], Levels], scales: Reco
             outcomes["decided"][forced] = is_clear & (not scale.rules.has_test)
 
 
-def take_steps(plan: Plan, arrays: StepArrays, paths: Array, given: Levels, classifies: bool = True) -> Outcomes:
-    """Take the step for each row of [row, position] answers. Without `classifies`, forced classes are left open."""
+def take_steps(
+    plan: Plan, arrays: StepArrays, paths: Array, given: Levels, carried: Array | None = None, classifies: bool = True
+) -> Outcomes:
+    """Take the step for each row of [row, position] answers. Without `classifies`, forced classes are left open.
+
+    Under a blueprint, `carried` has each row's `Outcomes.planned` of the step before.
+    """
+    work = for_people(workspace(arrays), arrays, NO_STEERING, carried)
     n_rows, n_shown = paths.shape
     outcomes = outcomes_in(outcome_rows(arrays, n_rows), arrays)
-    step_rows(*plan_arguments(arrays), paths, given, n_shown, np.arange(n_rows), workspace(arrays), outcomes)
+    step_rows(*plan_arguments(arrays), paths, given, n_shown, np.arange(n_rows), work, outcomes)
     outcomes = Outcomes(*(field[:n_rows] for field in outcomes))
     if classifies:
         force_classes(plan, lambda rows: as_columns(paths[rows], given[rows], len(plan.bank)), outcomes.scales)
@@ -141,7 +184,7 @@ def borrowed_scores(plan: Plan, answers: Levels, threads: int | None = None) -> 
 @once_per_plan
 def _single_step(plan: Plan, has_earlier: bool, is_past_limit: bool) -> tuple[StepArrays, Callable[..., None]]:
     """Return a plan's arrays, and the step under them, for the other arguments of a `Stepper`."""
-    arrays = plan.full_length_arrays if is_past_limit else plan.arrays
+    arrays = plan.with_blueprint(plan.full_length_arrays) if is_past_limit else plan.arrays
     if has_earlier:
         arrays = arrays._replace(uncommon=True)
     paths, given = np.empty((1, 0), np.int16), np.empty((1, 0), np.int8)
@@ -151,52 +194,68 @@ def _single_step(plan: Plan, has_earlier: bool, is_past_limit: bool) -> tuple[St
 
 
 class Stepper:
-    """Takes the step for one person. `earlier` is a prior for selection alone.
+    """Takes the step for one person, whose `steering` has one row.
 
     `answers` has their levels in the bank's order, and changes only through `record`.
     """
 
-    def __init__(self, plan: Plan, earlier: LatentDistribution | None = None) -> None:
-        self._plan, self._earlier = plan, earlier
+    def __init__(self, plan: Plan, steering: Steering = NO_STEERING) -> None:
+        self._plan, self._steering = plan, steering
         self.answers: Levels = np.full(len(plan.bank), UNASKED, np.int8)
         self._path = np.empty((1, len(plan.bank)), np.int16)
         self._given = np.empty((1, len(plan.bank)), np.int8)
         self._places: dict[int, int] = {}  # of the items shown, in the path
+        self._log: list[tuple[int, int]] = []
+        self._test: TestOutcome | None = None  # the outcome for the present answers, once the step is taken
+        self._carried = starting_plans(plan.arrays, 1) if plan.protocol.blueprint else None
+        self._has_strayed = False  # whether an item was recorded that the step had not offered
         self._prepare(is_past_limit=False)
 
     def _prepare(self, is_past_limit: bool) -> None:
         self._is_past_limit = is_past_limit
-        self._arrays, self._step_rows = _single_step(self._plan, self._earlier is not None, is_past_limit)
-        self._work = workspace(self._arrays, self._earlier)
+        self._arrays, self._step_rows = _single_step(self._plan, self._steering.priors.size > 0, is_past_limit)
+        self._work = workspace(self._arrays)
+        if self._steering.is_personal or self._carried is not None:
+            self._work = for_people(self._work, self._arrays, self._steering, self._carried)
         self._outcomes = outcomes_in(outcome_rows(self._arrays, 1), self._arrays)
         self.candidates: Array = self._outcomes.candidates[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        shown = [(j, self.answers[j]) for j in self._places]
-        return Stepper, (self._plan, self._earlier), (shown,)  # copies of views would come apart
+        return Stepper, (self._plan, self._steering), (self._log,)  # copies of views would come apart
 
     def __setstate__(self, state: tuple[list[tuple[int, int]]]) -> None:
         for j, level in state[0]:
             self.record(j, level)
-        self.take()
 
     def record(self, j: int, level: int) -> None:
         """Enter a level or SKIPPED for the item at j in the bank. An item that was shown before keeps its place."""
+        # A shadow test depends on every step so far, so a resumed session must take each of them once.
+        if self._carried is not None and not self._has_strayed:
+            n_offered = self.take().n_candidates
+            self._has_strayed = j not in self._places and j not in self.candidates[:n_offered]
         place = self._places.setdefault(j, len(self._places))
         self._path[0, place] = j
         self._given[0, place] = self.answers[j] = level
+        self._log.append((j, level))
+        self._test = None
 
     def take(self) -> TestOutcome:
-        """Take the step, and leave its items in `candidates` and its results in `scales`."""
+        """Take the step if the answers have changed. Its items are in `candidates`, and its results in `scales`."""
+        if self._test is not None:
+            return self._test
         n_shown, limit = len(self._places), self._plan.max_items
         is_past_limit = n_shown > limit and np.count_nonzero(self.answers >= 0) > limit
         if is_past_limit != self._is_past_limit:
             self._prepare(bool(is_past_limit))
+        if self._carried is not None and self._has_strayed:
+            self._carried[0] = self._plan.shadow_plan.solved_after(self.answers)
         self._step_rows(self._path, self._given, n_shown, _ONLY_PERSON, self._work, self._outcomes)
-        test = TestOutcome(*self._outcomes.tests.item(0))
-        if test.n_candidates == 0:
+        if self._carried is not None:
+            self._carried[0] = self._outcomes.planned[0]
+        self._test = TestOutcome(*self._outcomes.tests.item(0))
+        if self._test.n_candidates == 0:
             force_classes(self._plan, lambda _: self.answers[None], self.scales)
-        return test
+        return self._test
 
     @property
     def scales(self) -> Records:

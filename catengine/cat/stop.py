@@ -6,7 +6,7 @@ from catengine.cat.bands import bands_of, has_likely_band
 from catengine.cat.card import follow_card
 from catengine.cat.estimate import eap, estimate, log_likelihood_in_limit, solve
 from catengine.cat.floor import floor_probability
-from catengine.cat.select import after_answer
+from catengine.cat.select import after_answer, hold_on, next_hold
 from catengine.cat.state import (
     ABOVE,
     BELOW,
@@ -162,8 +162,9 @@ def _no_item_would_help(plan: StepArrays, scale: Index, sd: float, least_gain: f
     """Return whether a scale has open items, and none is expected to lower its posterior's `sd` by `least_gain`."""
     tables = plan.tables
     has_open_item = False
+    hold = next_hold(plan, scale, -1, work)  # an item that is held back further will not be the next
     for j in range(plan.first_item[scale], plan.first_item[scale + 1]):
-        if not work.open[j]:
+        if not work.open[j] or hold_on(j, scale, work) != hold:
             continue
         has_open_item = True
         expected_variance = 0.0

@@ -9,7 +9,7 @@ import numpy as np
 
 from catengine.cat.plan import Plan
 from catengine.cat.state import NO_ITEM, SIDES
-from catengine.cat.stepper import as_columns, take_steps
+from catengine.cat.stepper import as_columns, starting_plans, take_steps
 from catengine.compute.arrays import Array, Ints, Levels
 from catengine.errors import InputError
 
@@ -65,10 +65,11 @@ def _layers(plan: Plan, depth: int | None, limit: int) -> list[_Layer]:
     n_codes = np.array([*plan.scale.tables.levels, 0])  # the last is for NO_ITEM
     is_reversed = np.array([item.reverse for item in plan.bank.items])
     paths, given = np.empty((1, 0), np.int16), np.empty((1, 0), np.int8)
+    carried = starting_plans(plan.arrays, 1)
     layers: list[_Layer] = []
     n_states = 1
     while len(paths):
-        outcomes = take_steps(plan, plan.arrays, paths, given)
+        outcomes = take_steps(plan, plan.arrays, paths, given, carried)
         items = np.where(outcomes.tests["n_candidates"] > 0, outcomes.candidates[:, 0], NO_ITEM)
         n_branches = n_codes[items] if len(layers) != depth else np.zeros(len(items), np.int64)
         if n_branches.sum() + n_states > limit and not plan.protocol.card:  # before their rows take up memory
@@ -80,6 +81,7 @@ def _layers(plan: Plan, depth: int | None, limit: int) -> list[_Layer]:
         level = np.where(is_reversed[asked], n_codes[asked] - 1 - code, code)
         paths = np.column_stack([paths[parents], asked]).astype(np.int16)
         given = np.column_stack([given[parents], level]).astype(np.int8)
+        carried = outcomes.planned[parents]
         branches = np.arange(len(parents))
         if plan.protocol.card:
             rows, branches = _card_states(plan, paths, given)

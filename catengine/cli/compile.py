@@ -1,6 +1,7 @@
 """`catengine compile`."""
 
 from itertools import product
+from typing import Any
 
 
 def compile_kernels() -> None:
@@ -31,6 +32,9 @@ def compile_kernels() -> None:
         protocol = Protocol().override(estimator=estimator, select=select, cut_sum=4)
         simulate(bank, protocol, responses)
         Session(bank, protocol).next_item()
+    blueprint = [{"items": ["q0", "q1"], "max": 1}]
+    for select in ("mfi", "band"):  # and its two under a blueprint
+        simulate(bank, Protocol(select=select, blueprint=blueprint), n=10)
     score(bank, responses)
     score(bank, responses.dropna().astype(int))  # columns of integers are read apart from those with gaps
     steps = tuple(k / 4 - 1 for k in range(9))  # partial credit items, with a sum too wide to be predicted exactly
@@ -47,7 +51,8 @@ def compile_kernels() -> None:
     banded = two.model_copy(
         update={"about": About(domains=(Domain(name="a", bands=bank.about.bands), Domain(name="b")))}
     )
-    for rules in ({}, {"select": "mpwi"}, {"band": 0.9}):  # the step's three forms for several domains
+    planned: dict[str, Any] = {"blueprint": [{"max": 6}]}
+    for rules in ({}, {"select": "mpwi"}, {"band": 0.9}, planned, planned | {"band": 0.9}):  # its forms for domains
         simulate(banded, Protocol().override(**rules), n=10)
     design(bank, responses, cut_sum=4, search="exact")
     design(bank, responses, cut_sum=4, search="heuristic")

@@ -87,6 +87,9 @@ def short_form(
         tuple[float, float] | None,
         Option(metavar="LOW HIGH", help="Measure this range of θ, in place of a population."),
     ] = None,
+    blueprint: Annotated[
+        str | None, Option(metavar="FILE", help="A protocol with a blueprint, or TestDesign's constraints.")
+    ] = None,
     *,
     test: Annotated[Overrides, Group("The limits", only=("always",))],
     loading: o.Loading,
@@ -95,11 +98,14 @@ def short_form(
     """Choose the best fixed short form of N items, with its sum-score table."""
     from catengine.jobs import design as jobs
 
-    output = steps.Output(writing, "short-form", [bank], ["protocol.toml", "summary.json"])
+    output = steps.Output(
+        writing, "short-form", [bank, blueprint, loading.attributes], ["protocol.toml", "summary.json"]
+    )
     job = partial(
         jobs.short_form,
         bank=bank,
         length=length,
+        blueprint=blueprint,
         loading=loading,
         population=steps.population(mean, sd),
         theta_range=theta_range,

@@ -39,6 +39,9 @@ def simulate(
     positive: o.Positive = None,
     group: o.GroupColumn = None,
     weights: o.Weights = None,
+    occasions: Annotated[
+        int | None, Option(metavar="N", help="Test each drawn respondent N times, to see rotation. Default: 1.")
+    ] = None,
     threads: o.Threads = None,
     *,
     overrides: o.Overriding,
@@ -47,15 +50,18 @@ def simulate(
     writing: o.Reported,
 ) -> None:
     """Run an adaptive test or a battery on full responses, or on generated ones."""
-    inputs = [bank, responses, protocol, reading.wording]
+    inputs = [bank, responses, protocol, reading.wording, loading.attributes]
     output = steps.Output(writing, "simulate", inputs, ["respondents.csv", "summary.json"])
     people: dict[str, Any] = {"responses": responses, "n": n, "seed": seed, "population": steps.population(mean, sd)}
     people |= {"group": group, "threads": threads, "reading": reading}
     if bank.lower().endswith(".toml"):
         from catengine.jobs.battery import simulate as battery_job
 
-        of_one_test = {"protocol": None if protocol == DEFAULT_PROTOCOL else protocol, "outcome": outcome}
-        of_one_test |= {"weights": weights} | overrides.given | loading.for_loading
+        of_one_test: dict[str, object] = {
+            "protocol": None if protocol == DEFAULT_PROTOCOL else protocol,
+            "outcome": outcome,
+        }
+        of_one_test |= {"weights": weights, "occasions": occasions} | overrides.given | loading.for_loading
         _refuse(of_one_test, f"is for one bank. The tests of {bank} take their settings from that file.")
         output.run(partial(battery_job, config=bank, test=test, correlation=correlation, **people))
     else:
@@ -65,4 +71,5 @@ def simulate(
             {"test": test, "correlation": correlation}, "is for a battery. Give its config file in place of a bank."
         )
         rules: dict[str, Any] = {"bank": bank, "protocol": protocol, "overrides": overrides, "loading": loading}
+        rules["occasions"] = 1 if occasions is None else occasions
         output.run(partial(job, outcome=outcome, positive=positive, weights=weights, **rules, **people))

@@ -12,8 +12,8 @@ from catengine.cat.state import TIE
 from catengine.compute.arrays import Array, Floats, Levels
 from catengine.compute.jit import kernel
 from catengine.compute.patterns import Patterns
+from catengine.irt.draw import Respondents
 from catengine.irt.tables import level_probabilities
-from catengine.simulation.draw import Respondents
 
 NON_CASE, CASE, SEVERE_CASE = range(3)  # the columns of a population's mass
 TINY = 1e-300  # the least divisor, so that an empty class has a share of 0

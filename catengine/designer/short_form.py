@@ -19,6 +19,7 @@ from catengine.scoring.tables import how_to_sum, information_table, sum_score_ta
 from catengine.spec.about import About
 from catengine.spec.arguments import checks_arguments
 from catengine.spec.bank import Bank
+from catengine.spec.blueprint import BlueprintRule
 from catengine.spec.failures import refuse_failed
 from catengine.spec.protocol import Normal, Protocol
 from catengine.spec.provenance import provenance
@@ -74,8 +75,9 @@ class ShortForm:
         if summary["reliability"] < _LEAST_RELIABILITY:
             reliability += " Under .70 is too imprecise for judging single people, so consider more items."
         items = listed(summary["items"], 100)
+        under = " under the blueprint" if summary["search"] == "blueprint" else ""
         sentences = [
-            f"The best {len(self.bank)} of {len(self.full)} items {summary['aim']} are {items}.",
+            f"The best {len(self.bank)} of {len(self.full)} items{under} {summary['aim']} are {items}.",
             f"There, the typical standard error of θ is {summary['se']:.2f}, against {summary['full_se']:.2f} for the "
             "full form.",
             reliability,
@@ -154,6 +156,14 @@ def _theta_grid(population: Normal | None, theta_range: Sequence[float] | None) 
     return np.linspace(low, high, _N_THETAS), np.full(_N_THETAS, 1 / _N_THETAS), f"for θ from {low:g} to {high:g}"
 
 
+def _rules_of(blueprint: Protocol | Sequence[Any]) -> tuple[BlueprintRule, ...]:
+    if not isinstance(blueprint, Protocol):
+        return Protocol(blueprint=blueprint).blueprint
+    if not blueprint.blueprint:
+        raise InputError(advice("The protocol that is given as {blueprint} has no blueprint."))
+    return (*blueprint.blueprint, *(BlueprintRule(items=names, max=1) for names in blueprint.select.never_together))
+
+
 def _as_bank(full: Bank, chosen: list[int], title: str) -> Bank:
     """Return the chosen items as a bank, without the notes that hold only for the full form."""
     ids = [full.ids[j] for j in chosen]
@@ -176,6 +186,7 @@ def short_form(
     population: Normal | None = None,
     theta_range: Sequence[float] | None = None,
     always: str | Sequence[str] = (),
+    blueprint: Protocol | Sequence[Any] = (),
     force: bool = False,
 ) -> ShortForm:
     """Choose the fixed set of items that measures θ most precisely.
@@ -192,6 +203,8 @@ def short_form(
         In place of a population, the lowest and the highest θ to measure equally well.
     always : str or list of str, optional
         Items to include and flag besides the bank's critical ones. ``"none"`` drops those.
+    blueprint : Protocol or sequence of dict, optional
+        Rules that the form must meet, or a protocol that has them.
     force : bool
         Use a bank that is marked as failed.
 
@@ -220,11 +233,20 @@ def short_form(
     optional = [j for j in range(len(bank)) if j not in required]
     n_to_pick = length - len(required)
     exact = math.comb(len(optional), n_to_pick) <= _MAX_ENUMERATED_SETS and n_to_pick <= _MAX_ENUMERATED_SIZE
-    pick = _best_by_enumeration if exact else _best_by_exchange
-    picked = pick(information[optional], prior_information + information[required].sum(axis=0), weights, n_to_pick)
-    chosen = sorted([*required, *(optional[k] for k in picked)])
+    if rules := _rules_of(blueprint):
+        from catengine.cat.blueprint import Blueprint  # SciPy's solver takes long to import
+        from catengine.designer.assembled_form import best_under
 
-    critical_last = sorted(chosen, key=lambda j: j in required or bank.items[j].critical is not None)
+        search = "blueprint"
+        chosen = best_under(Blueprint(bank, rules), bank, required, length, information, prior_information, weights)
+    else:
+        search, pick = ("exact", _best_by_enumeration) if exact else ("exchange", _best_by_exchange)
+        picked = pick(information[optional], prior_information + information[required].sum(axis=0), weights, n_to_pick)
+        chosen = sorted([*required, *(optional[k] for k in picked)])
+
+    critical_last = chosen
+    if not any(rule.order_by for rule in rules):
+        critical_last = sorted(chosen, key=lambda j: j in required or bank.items[j].critical is not None)
     ids = [bank.ids[j] for j in critical_last]
     title = f"{length}-item short form of {bank.about.title or bank.name}"
     select = {"kind": "fixed", "items": ids, "first": ids}
@@ -233,7 +255,7 @@ def short_form(
         "items": ids,
         "critical": [bank.ids[j] for j in required],
         "aim": aim,
-        "search": "exact" if exact else "exchange",
+        "search": search,
     }
     for prefix, item_information in (("", information[chosen]), ("full_", information)):
         variance = float(weights @ (1 / (prior_information + item_information.sum(axis=0))))

@@ -29,6 +29,8 @@ def _as_json(value: Any) -> Any:
 
 def _refuse_what_the_script_lacks(plan: Plan) -> None:
     refuse_sampling(plan.protocol, "A static file")
+    if constraints := plan.protocol.constraints:
+        raise InputError(f"A static file cannot follow '{constraints[0]}'. Use 'catengine serve'.")
     if plan.protocol.is_random:
         raise InputError(
             "A static file cannot pick items at random. Remove the randomness from the protocol, or use "

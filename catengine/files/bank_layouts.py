@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple, get_args
 
@@ -27,6 +28,8 @@ OWN_COLUMNS = (
     "recorded_as",
     "failure",
 )
+ATTRIBUTE_PREFIX = "attribute_"  # marks a column that would otherwise be read as something else
+_OTHER_COLUMNS = ("categories", "scaling", "ncat", "item_model", "itemtype", "means", "f1", "lower", "upper")
 
 
 class _Convention(NamedTuple):
@@ -103,6 +106,21 @@ class ItemRow:
                 f"{self.place}: {columns[values.index(None)]} is empty, but a later one is not. Fill it in."
             )
         return given
+
+
+def _meant_column(name: str) -> str | None:
+    """Return the column of ours that this one seems to be a misspelling of."""
+    if name in (*OWN_COLUMNS, "context") or name.startswith(("sub", ATTRIBUTE_PREFIX)):  # PROMIS has a context
+        return None
+    extended = [column for column in ("critical", "reverse") if name.startswith(column)]
+    return next(iter(extended or get_close_matches(name, OWN_COLUMNS, n=1, cutoff=0.8)), None)
+
+
+@lru_cache(1000)
+def is_attribute(name: str) -> bool:
+    """Return whether a column means nothing to any layout, so that it only describes the items."""
+    is_known = name in (*ID_COLUMNS, *OWN_COLUMNS, *_OTHER_COLUMNS) or name.startswith("se_") or name in ("se", "s.e.")
+    return not (is_known or _LIKE_A_PARAMETER.fullmatch(name) or _meant_column(name))
 
 
 def id_column(header: list[str]) -> str | None:
@@ -189,11 +207,11 @@ class Layout:
         used = {*parameters, self._convention.stem, "d", *self._neutral, *self._redundant_intercepts}
         used |= {self._lower, self._upper}
         for name in header:
-            if name in OWN_COLUMNS or name == "context":  # PROMIS has a context
-                continue
-            extended = [column for column in ("critical", "reverse") if name.startswith(column)]
-            if near := extended or get_close_matches(name, OWN_COLUMNS, n=1, cutoff=0.8):
-                raise InputError(f"{source}: unknown column '{name}'. Rename it to '{near[0]}', or remove it.")
+            if meant := _meant_column(name):
+                raise InputError(
+                    f"{source}: unknown column '{name}'. Rename it to '{meant}', or remove it. If it is for a "
+                    f"blueprint, name it '{ATTRIBUTE_PREFIX}{name}'."
+                )
             is_named_like_one = name not in used and _LIKE_A_PARAMETER.fullmatch(name)
             if is_named_like_one and any(number(row.text(name)) is not None for row in rows):
                 raise InputError(

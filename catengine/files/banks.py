@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from catengine.errors import InputError, expect, listed
+from catengine.files.attributes import with_attributes
 from catengine.files.bank_layouts import (
+    ATTRIBUTE_PREFIX,
     ID_COLUMNS,
     SCALINGS,
     SLOPE_COLUMNS,
@@ -17,6 +19,7 @@ from catengine.files.bank_layouts import (
     Layout,
     column_names,
     id_column,
+    is_attribute,
 )
 from catengine.files.bank_printouts import flexmirt_rows, ltm_printout, refuse_console_output
 from catengine.files.output import as_toml, refuse_to_replace, write_files
@@ -73,6 +76,9 @@ def _description(entry: ItemRow) -> dict[str, Any]:
         "domain": entry.text("domain"),
         "options": [label.strip() for label in options.split("|")] if options else [],
         "recorded_as": entry.text("recorded_as").split(),
+        "attributes": {
+            column.removeprefix(ATTRIBUTE_PREFIX): entry.text(column) for column in entry.cells if is_attribute(column)
+        },
     }
 
 
@@ -220,6 +226,7 @@ def load_bank(
     scaling: float | None = None,
     first_code: int | None = None,
     domain: str | None = None,
+    attributes: str | Path | None = None,
 ) -> Bank:
     """Load a shipped bank by its name, or a file in any known layout.
 
@@ -237,6 +244,9 @@ def load_bank(
         The code of the lowest answer, for the items that declare none. Tables are then taken to be coded so.
     domain : str, optional
         Load only this domain of a bank that has several.
+    attributes : str or Path, optional
+        A table with a row for each item, whose columns a blueprint can name, such as TestDesign's item attributes.
+        Further columns in the bank's own file serve as well.
 
     Returns
     -------
@@ -253,6 +263,8 @@ def load_bank(
     path = locate("bank", name)
     bank = _read_bank(path, model, scaling).coded_from(first_code)
     bank = _with_codes_for_sums(bank, path)
+    if attributes is not None:
+        bank = with_attributes(bank, Path(attributes))
     if domain is not None:
         bank = _domain_alone(bank, domain, path)
     return bank.model_copy(update={"coding_stated": first_code == min(item.codes[0] for item in bank.items)})
@@ -298,6 +310,7 @@ def _bank_row(bank: Bank, group: str, item: Item | PretestItem) -> dict[str, Any
         "recorded_as": " ".join(map(str, item.recorded_as)),
         "failure": bank.failure,
         "group": f"{bank.group_by}={group}" if group else "",
+        **{name if is_attribute(name) else ATTRIBUTE_PREFIX + name: text for name, text in item.attributes},
     }
 
 
@@ -309,7 +322,7 @@ def bank_csv(bank: Bank) -> str:
     order = ["item", "domain", "a", *(f"b{k}" for k in numbers), "lower", "upper"]
     order += ["se_a", *(f"se_b{k}" for k in numbers)]
     order += ["categories", "model", "first_code", "reverse", "merged"]
-    order += [name for name in rows[0] if name not in order]
+    order += [name for name in dict.fromkeys(name for row in rows for name in row) if name not in order]
     return _as_csv(rows, [name for name in order if any(row.get(name) not in (None, "") for row in rows)])
 
 

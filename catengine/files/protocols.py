@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from catengine.errors import InputError, expect
+from catengine.files.constraint_tables import read_constraints
 from catengine.files.output import as_toml, refuse_to_replace, write_files
 from catengine.files.shipped import locate
 from catengine.inputs.formats.text import read_toml
@@ -16,7 +17,7 @@ DEFAULT_PROTOCOL = "precision"
 
 @checks_arguments
 def load_protocol(name: str | Path = DEFAULT_PROTOCOL) -> Protocol:
-    """Load a shipped protocol by its name, or a TOML file.
+    """Load a shipped protocol by its name, a TOML file, or a table of TestDesign's constraints.
 
     Parameters
     ----------
@@ -34,6 +35,8 @@ def load_protocol(name: str | Path = DEFAULT_PROTOCOL) -> Protocol:
     'EAP, select by mfi, 4 to 12 items, stop at se below 0.3'
     """
     path = locate("protocol", name)
+    if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
+        return read_constraints(path)
     return Protocol.checked(read_toml(path), str(path))
 
 
@@ -62,7 +65,7 @@ def protocol_toml(protocol: Protocol) -> str:
 
 def _read_as_protocol(path: Path) -> None:
     """Refuse a file that is no protocol. A bank's metadata can pass for one, since they share some keys."""
-    load_protocol(path)
+    Protocol.checked(read_toml(path), str(path))
     if path.with_suffix(".csv").exists() and read_toml(path).keys() <= About.model_fields.keys():
         raise InputError("It is the metadata of the bank beside it.")
 

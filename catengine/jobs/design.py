@@ -9,7 +9,7 @@ from catengine.designer.short_form import short_form as best_short_form
 from catengine.display.text import paragraph
 from catengine.files.banks import bank_files, load_bank
 from catengine.files.output import Content, as_csv, as_json
-from catengine.files.protocols import protocol_toml
+from catengine.files.protocols import load_protocol, protocol_toml
 from catengine.findings import joined
 from catengine.jobs.result import QUIET, JobResult, Listener
 from catengine.jobs.shared import ReadingOptions, as_text, describe
@@ -55,11 +55,11 @@ def design(
 
 
 def short_form(
-    listener: Listener = QUIET, *, bank: str, length: int, loading: BankOptions, **options: Any
+    listener: Listener = QUIET, *, bank: str, length: int, blueprint: str | None, loading: BankOptions, **options: Any
 ) -> JobResult:
     """Choose a fixed short form, and give its sum-score table."""
     loaded = load_bank(bank, **loading.for_loading)
-    result = best_short_form(loaded, length, **options)
+    result = best_short_form(loaded, length, blueprint=load_protocol(blueprint) if blueprint else (), **options)
     sum_scores = result.sum_scores
 
     def files() -> dict[str, Content]:

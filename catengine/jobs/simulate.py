@@ -17,6 +17,8 @@ from catengine.spec.options import BankOptions, Overrides
 from catengine.spec.protocol import Normal
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from catengine.report.page import Page
 
 
@@ -33,6 +35,7 @@ def simulate(
     positive: str | None,
     group: str | None,
     weights: str | None,
+    occasions: int,
     threads: int | None,
     overrides: Overrides,
     loading: BankOptions,
@@ -51,6 +54,7 @@ def simulate(
         population=population,
         group=group,
         weights=weights,
+        occasions=occasions,
         reading=reading.resolved,
     )
     if outcome is not None:
@@ -74,6 +78,9 @@ def simulate(
     blocks = [paragraph([*result.conclusion, result.next_step])]
     blocks.append(aligned([*result.lines(), *against_outcome, *later_warnings]))
     tables, texts = _further_tables(result)
+    for name, frame in _constraint_tables(result).items():
+        tables[f"{name}.csv"] = as_csv(frame)
+        texts += [] if name == "blueprint" else [as_text(frame)]  # which can have hundreds of rows
 
     def files() -> dict[str, Content]:
         return tables | {
@@ -89,6 +96,17 @@ def simulate(
         return simulation_page(result, against_outcome)
 
     return JobResult([*blocks, *texts], files, page)
+
+
+def _constraint_tables(result: Simulation) -> "dict[str, pd.DataFrame]":
+    """Return those that apply of the tables on the blueprint, on what constraints cost, and on the occasions."""
+    protocol = result.plan.protocol
+    applies = {
+        "blueprint": protocol.blueprint,
+        "cost": protocol.constraints,
+        "occasions": result.runner.n_occasions > 1,
+    }
+    return {name: getattr(result, name) for name in applies if applies[name]}
 
 
 def _further_tables(result: Simulation) -> tuple[dict[str, Content], list[str]]:

@@ -184,7 +184,11 @@ def short_form_page(result: ShortForm) -> Page:
     show_information(page, result.information)
     show_sum_scores(page, bank, result.sum_scores)
     among = f", among the sets that include {listed(summary['critical'])}" if summary["critical"] else ""
-    search = "by comparing every possible set" if summary["search"] == "exact" else "by forward selection and exchange"
+    search = {
+        "exact": "by comparing every possible set",
+        "exchange": "by forward selection and exchange",
+        "blueprint": "by integer programming under a blueprint",
+    }[summary["search"]]
     page.methods(
         f"Of {len(result.full)} items under {methods.model_of(result.full)}, {len(bank)} were chosen to minimise "
         f"the mean posterior variance {summary['aim']}, {search}{among}. The variance was approximated from the "

@@ -64,6 +64,24 @@ def _selection(plan: Plan) -> str:
     return f"Items were selected {how}."
 
 
+def _constraints(protocol: Protocol) -> list[str]:
+    select, sentences = protocol.select, []
+    if protocol.blueprint:
+        sentences.append(
+            "Each item came from a shadow test that met a blueprint (van der Linden and Reese 1998), and that was "
+            "improved by local search after each answer."
+        )
+    if select.max_exposure < 1:
+        sentences.append(
+            f"Exposure was limited to {select.max_exposure:g} by random item eligibility (van der Linden and Veldkamp "
+            "2004), with probabilities found by simulation."
+        )
+    if select.avoid_repeats:
+        last = f"{select.avoid_repeats} sessions" if select.avoid_repeats > 1 else "session"
+        sentences.append(f"The items of a person's last {last} were avoided while others were left.")
+    return sentences
+
+
 def _domain_limits(name: str, scale: ScalePlan) -> str:
     rule = _stopping(scale.protocol)
     early = f", and was finished early if {rule}" if rule else ""
@@ -105,7 +123,7 @@ def rules(plan: Plan) -> str:
             when = "After a skip, and in rare close cases," if protocol.tree.hands_over else "After a skip,"
             sentences.append(f"{when} the test asked on until {_stopping(protocol)}.")
     else:
-        sentences = [_selection(plan), *_limits(plan)]
+        sentences = [_selection(plan), *_constraints(protocol), *_limits(plan)]
     if plan.always:
         sentences.append(f"Everyone was asked {', '.join(plan.bank.ids[j] for j in plan.always)}.")
     if protocol.full_form_share:

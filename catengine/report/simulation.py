@@ -10,7 +10,7 @@ from catengine.simulation.comparison import APART, HIGH, HIGH_ALONE
 from catengine.simulation.people import Drawn
 from catengine.simulation.plots import MOST_ITEMS_SHOWN, accuracy_name
 from catengine.simulation.result import Simulation
-from catengine.simulation.verdict import cut_text, length_lines
+from catengine.simulation.verdict import constraint_lines, cut_text, length_lines
 
 _TERMS = (
     "θ is the trait that the questionnaire measures, in standard deviations from the mean. The bias is how far the "
@@ -41,6 +41,58 @@ _COMPARISON_STYLES = {
     "band_agreement": ".1%",
     "sensitivity": ".1%",
 }
+_CONSTRAINT_COLUMNS = {
+    "domain": "Domain",
+    "test": "Test",
+    "avoid_repeats": "Sessions avoided",
+    "occasion": "Occasion",
+    "mean_items": "Items",
+    "mean_se": "Mean SE",
+    "rmse": "RMSE against the full form",
+    "true_rmse": "RMSE against the true θ",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "highest_exposure": "Highest exposure",
+    "overlap": "Overlap",
+    "items_used": "Items used",
+    "repeating": "Tests that repeat an item",
+}
+_SHARES = ("sensitivity", "specificity", "highest_exposure", "overlap", "repeating")
+_CONSTRAINT_STYLES = dict.fromkeys(_SHARES, ".1%") | {"mean_items": ".1f"}
+_RULE_COLUMNS = {
+    "rule": "Rule",
+    "demands": "Demands",
+    "fewest": "Fewest",
+    "mean": "Mean",
+    "most": "Most",
+    "broken": "Tests that broke it",
+}
+_MOST_RULES_SHOWN = 200
+
+
+def _constraints(page: Page, result: Simulation) -> None:
+    """Add the sections on what the protocol's constraints cost, on the occasions, and on the blueprint."""
+    protocol = result.plan.protocol
+    if protocol.constraints:
+        page.heading("What the constraints cost")
+        page.text(
+            "The same people took the test again with no blueprint, limit on exposure or rotation. An item's exposure "
+            "is the share of people who answered it; items that everyone must get are left out of the highest. The "
+            "overlap is the share of one person's items that another person answers too."
+        )
+        page.table(result.cost, _CONSTRAINT_COLUMNS, **_CONSTRAINT_STYLES)
+    if result.runner.n_occasions > 1:
+        page.heading("Over the occasions")
+        page.text(
+            "A test repeats an item if the occasion before had it too. Items that everyone must get do not count."
+        )
+        page.table(result.occasions, _CONSTRAINT_COLUMNS, **_CONSTRAINT_STYLES)
+    if protocol.blueprint:
+        page.heading("How each rule was met")
+        page.text("The figures are the items that a test showed, answered or skipped, or their total in a column.")
+        if len(protocol.blueprint) > _MOST_RULES_SHOWN:
+            page.text(f"These are the first {_MOST_RULES_SHOWN} rules. The file blueprint.csv has all.")
+        page.table(result.blueprint.head(_MOST_RULES_SHOWN), _RULE_COLUMNS, fewest="g", mean=".2f", most="g")
 
 
 def _respondents(result: Simulation) -> str:
@@ -49,6 +101,8 @@ def _respondents(result: Simulation) -> str:
     if isinstance(source, Drawn):
         population = f"θ from {source.population.describe()}"
         gated = ", who gave the lowest answers behind a closed gate" if result.plan.protocol.follow_gate else ""
+        if (n_occasions := result.runner.n_occasions) > 1:
+            gated += f", on the last of {n_occasions} occasions"
         return f"{n:,} respondents generated from the model with {population} (seed {result.seed}){gated}"
     assert result.responses is not None
     left_out = (
@@ -95,7 +149,7 @@ def _one_scale(page: Page, result: Simulation, against_outcome: Sequence[tuple[s
 
 def _domains(page: Page, result: Simulation) -> None:
     """Add the comparison with separate tests, and a section for each domain."""
-    page.facts(length_lines(result.summary, result.plan))
+    page.facts(length_lines(result.summary, result.plan) + constraint_lines(result.summary, result.plan))
     if result.summary["mean_items"]:
         table = result.comparison.dropna(axis=1, how="all")
         page.heading("Beside separate tests")
@@ -178,6 +232,7 @@ def simulation_page(result: Simulation, against_outcome: Sequence[tuple[str, str
         _domains(page, result)
     else:
         _one_scale(page, result, against_outcome)
+    _constraints(page, result)
     page.heading("Items")
     which = f", for the {MOST_ITEMS_SHOWN} most used" if len(bank) > MOST_ITEMS_SHOWN else ""
     page.figure("usage", f"How often each item was answered{which}.")

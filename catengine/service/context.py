@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from catengine.cat.earlier import Earlier
 from catengine.cat.session import Session
 from catengine.embed.instrument import Instrument
 from catengine.embed.lineup import Lineup
@@ -30,7 +31,7 @@ from catengine.service.records import ID, Record
 from catengine.service.schedules import enrolments
 from catengine.service.schedules.schedule import Schedule
 from catengine.service.settings import Offer, Settings
-from catengine.service.sittings import Earlier, Sitting
+from catengine.service.sittings import FindEarlier, Sitting
 from catengine.service.store import Store
 from catengine.service.worsening import with_signs
 from catengine.spec.protocol import Normal
@@ -168,10 +169,10 @@ class Context:
             raise HTTPException(404, _NO_SESSION)
         return sitting
 
-    def _earlier(self, history: History) -> Earlier:
-        def earlier(instrument: Instrument) -> Normal | None:
+    def _earlier(self, history: History) -> FindEarlier:
+        def earlier(instrument: Instrument) -> Earlier | None:
             offer = self.settings.tests.get(instrument.name)
-            return history.earlier(instrument) if offer and offer.use_earlier else None
+            return history.earlier(instrument, with_theta=offer is not None and offer.use_earlier)
 
         return earlier
 
@@ -215,7 +216,7 @@ class Context:
             raise HTTPException(404, _NO_SESSION)
         return self._visit(invitation) if invitation.scheduled else self._accepted(invitation)
 
-    def update(self, session: str, change: Callable[[Sitting, Earlier], Sitting | None]) -> Sitting:
+    def update(self, session: str, change: Callable[[Sitting, FindEarlier], Sitting | None]) -> Sitting:
         """Store the revision that `change` gives, with all that follows from it. Return the sitting as it then stands.
 
         The first attempt skips reading if this process wrote last. A write succeeds only on what is stored.

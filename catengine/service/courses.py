@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
+from catengine.cat.earlier import Earlier
 from catengine.cat.plans import plan_for
-from catengine.cat.result import as_normal_of
 from catengine.cat.scale_plan import ScalePlan
 from catengine.cat.state import SKIPPED, UNASKED
 from catengine.compute.arrays import Levels
@@ -18,7 +18,6 @@ from catengine.scoring.change import Courses
 from catengine.service.records import Record
 from catengine.service.store import Store
 from catengine.service.tables import SESSIONS
-from catengine.spec.protocol import Normal
 
 _MOST_SKIPPED = 1 / 3  # of the items that were shown
 
@@ -130,7 +129,24 @@ class History:
     def last(self, metric: tuple[str, bool], test: str | None = None) -> Point | None:
         return self._first_among(reversed(self._sittings), metric, test)
 
-    def earlier(self, instrument: Instrument) -> Normal | None:
-        """Return the last result on a test's scale, if the test can use it to choose items."""
-        last = self.last(instrument.metrics[""]) if instrument.takes_earlier else None
-        return None if last is None else as_normal_of(last.figures["theta"], last.figures["se"])
+    def _shown_before(self, instrument: Instrument) -> list[list[str]]:
+        """Return the items of the last visits that share a scale with a test, as many as its protocol avoids."""
+        metrics = set(instrument.metrics.values())
+        shown: list[list[str]] = []
+        for sessions in reversed(self._sittings):
+            if len(shown) == instrument.protocol.select.avoid_repeats:
+                break
+            alike = [row for row in sessions if metrics & set(self._store.instrument(row.instrument).metrics.values())]
+            records = [record for row in alike if (record := self._store.get(row.id)) is not None]
+            if records:
+                shown.insert(0, [item for record in records for item in record.responses])
+        return shown
+
+    def earlier(self, instrument: Instrument, with_theta: bool) -> Earlier | None:
+        """Return what a test can use of these sessions to choose items."""
+        fields: dict[str, Any] = {}
+        if with_theta and instrument.takes_earlier and (last := self.last(instrument.metrics[""])):
+            fields |= {"mean": last.figures["theta"], "sd": last.figures["se"]}
+        if instrument.protocol.select.avoid_repeats and (shown := self._shown_before(instrument)):
+            fields["shown"] = shown
+        return Earlier(**fields) if fields else None

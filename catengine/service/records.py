@@ -7,6 +7,7 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
+from catengine.cat.earlier import Earlier
 from catengine.cat.result import DOMAIN_FIELDS, Result
 from catengine.cat.sampling import asks_everything
 from catengine.cat.session import Event, Session, new_seed
@@ -14,7 +15,6 @@ from catengine.embed.instrument import Instrument
 from catengine.errors import InputError
 from catengine.service import clock
 from catengine.service.clock import timestamp
-from catengine.spec.protocol import Normal
 from catengine.version import __version__
 
 ID = r"[0-9a-f]{32}"
@@ -43,7 +43,7 @@ def refuse_many_changes(n_choices: int, n_items: int) -> None:
 
 @lru_cache(5000)
 def _standing(
-    instrument: Instrument, group: str | None, seed: int, earlier: Normal | None, events: tuple[Event, ...]
+    instrument: Instrument, group: str | None, seed: int, earlier: Earlier | None, events: tuple[Event, ...]
 ) -> _Standing:
     """Return the pending item and the result. Many people give the same first answers, so these are kept."""
     session = Session.from_log(instrument.bank, instrument.protocol, events, seed=seed, group=group, earlier=earlier)
@@ -84,7 +84,7 @@ class Record:
     late: list[Entry] = field(default_factory=list)  # choices that came too late to count; they still raise flags
     ended: str | None = None  # when the last question that counts was answered; a pretest item may follow
     vouched: bool = False  # it began with an invitation or the key, so its participant can be trusted
-    earlier: dict[str, float] | None = None  # the participant's last result, which helps to choose the items
+    earlier: dict[str, Any] | None = None  # what `Earlier` keeps of the participant's earlier sessions
     worsened: list[dict[str, Any]] = field(default_factory=list)  # see worsening.py
     battery: str | None = None
     sitting: str | None = None  # in a battery, the id of its first test's session
@@ -102,14 +102,14 @@ class Record:
         participant: str | None,
         group: str | None,
         vouched: bool = False,
-        earlier: Normal | None = None,
+        earlier: Earlier | None = None,
     ) -> Self:
         group = group and instrument.bank.group_named(group)
         seed = new_seed(instrument.protocol)
         now = timestamp()
         outcome = _outcome(instrument, _standing(instrument, group, seed, earlier, ()), [])
         identity = (secrets.token_hex(16), instrument.name, instrument.digest, participant, group, seed)
-        outcome |= {"vouched": vouched, "earlier": earlier.model_dump() if earlier else None}
+        outcome |= {"vouched": vouched, "earlier": earlier.stored if earlier else None}
         return cls(*identity, started=now, updated=now, revision=0, log=[], **outcome)
 
     @property
@@ -146,7 +146,7 @@ class Record:
         """
         now, given = clock.now(), self.responses
         log, late, pending = [*self.log], [*self.late], self.pending
-        earlier_result = Normal.model_construct(None, **self.earlier) if self.earlier else None
+        earlier_result = Earlier.restored(self.earlier) if self.earlier else None
 
         def standing() -> _Standing:
             events = tuple((name, code) for name, code, _ in log)

@@ -12,7 +12,7 @@ from catengine.service.context import Context, NotDue
 from catengine.service.guards import RateLimit
 from catengine.service.messages import Answer, Change, Choices, Conflict, Discard, Label, Start, State, problems
 from catengine.service.records import Chosen
-from catengine.service.sittings import Earlier, Sitting
+from catengine.service.sittings import FindEarlier, Sitting
 from catengine.service.states import state_between_visits, state_of
 
 _WRITING = problems(400, 404, 410, 413, 422, 503)
@@ -28,7 +28,7 @@ def _write_one(context: Context, session: str, answer: Answer, obstacle: Obstacl
     """Store one answer or change. If `obstacle` gives a reason against it, reply with that in a 409."""
     conflict = None
 
-    def change(sitting: Sitting, earlier: Earlier) -> Sitting | None:
+    def change(sitting: Sitting, earlier: FindEarlier) -> Sitting | None:
         nonlocal conflict
         place = sitting.lineup.place_of(answer.item)
         conflict = "The test is over." if sitting.closed else obstacle(sitting, place)
@@ -45,7 +45,7 @@ def _write_choices(context: Context, session: str, body: Choices) -> Sitting:
     # The hour lets a choice that was queued offline arrive after the page has timed out.
     review = timedelta(hours=1, minutes=context.settings.idle_minutes)
 
-    def change(sitting: Sitting, earlier: Earlier) -> Sitting | None:
+    def change(sitting: Sitting, earlier: FindEarlier) -> Sitting | None:
         new_keys = dict.fromkeys(choice.key for choice in body.choices if choice.key not in sitting.first.receipts)
         finish = body.finish and body.revision in (None, sitting.first.revision)
         if not new_keys and not (finish and sitting.reviewing):

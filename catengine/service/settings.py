@@ -59,7 +59,7 @@ class Offer(BankOptions, Sampling):
 
     def bank_and_protocol(self, folder: Path) -> tuple[Bank, Protocol]:
         """Read the bank and the protocol, whose paths start from `folder`."""
-        bank = load_bank(locate("bank", self.bank, folder), **self.for_loading)
+        bank = load_bank(locate("bank", self.bank, folder), **self.for_loading_from(folder))
         protocol = load_protocol(locate("protocol", self.protocol, folder))
         if sampling := self.model_dump(include=set(Sampling.model_fields), exclude_none=True):
             protocol = protocol.override(**sampling)

@@ -8,22 +8,22 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from catengine.cat.earlier import Earlier
 from catengine.cat.state import NO_CLASS, SIDES, SKIPPED, UNASKED
 from catengine.compute.arrays import Array, Bools
 from catengine.embed.instrument import Instrument
 from catengine.embed.lineup import Lineup, Place
 from catengine.service.clock import from_now, timestamp
 from catengine.service.records import Chosen, Record, refuse_many_changes
-from catengine.spec.protocol import Normal
 
 GRACE = 60  # minutes that a link stays usable after an answer, so that it never expires in the middle of a test
 _SIDE_NUMBERS = {name: side for side, name in SIDES.items()}
-Earlier = Callable[[Instrument], Normal | None]
-"""Gives the participant's last result on a test's scale."""
+FindEarlier = Callable[[Instrument], Earlier | None]
+"""Gives what a test can use of the participant's earlier sessions."""
 
 
 def nothing_earlier(_: Instrument) -> None:
-    """The `Earlier` of someone who is not known."""
+    """The `FindEarlier` of someone who is not known."""
 
 
 class _StoredOutcomes(NamedTuple):
@@ -68,7 +68,7 @@ class Sitting:
         participant: str | None,
         group: str | None,
         vouched: bool = False,
-        earlier: Earlier = nothing_earlier,
+        earlier: FindEarlier = nothing_earlier,
     ) -> Self:
         group = group and lineup.group_named(group)
         instrument = lineup.first
@@ -149,7 +149,7 @@ class Sitting:
             self.lineup, self.group, {test: records[test] for test in self.lineup.tests if test in records}
         )
 
-    def _session_of(self, test: str, earlier: Earlier) -> Record:
+    def _session_of(self, test: str, earlier: FindEarlier) -> Record:
         """Return a test's session. One that begins now counts as dropped until its turn is known to have come."""
         if test in self.records:
             return self.records[test]
@@ -166,7 +166,7 @@ class Sitting:
                 return True
         return not conditions
 
-    def _with_conditions_applied(self, earlier: Earlier) -> Self:
+    def _with_conditions_applied(self, earlier: FindEarlier) -> Self:
         """Open and close the tests in order, up to the first that has no result yet."""
         sitting = self
         for test in self.lineup.tests:
@@ -182,7 +182,7 @@ class Sitting:
     def after(
         self,
         choices: Sequence[tuple[str, Chosen]],
-        earlier: Earlier = nothing_earlier,
+        earlier: FindEarlier = nothing_earlier,
         *,
         review: timedelta | None = None,
         finish: bool = False,
@@ -214,7 +214,7 @@ class Sitting:
         first = replace(sitting.first, revision=revision, receipts=receipts, review_until=until, expires=expires)
         return sitting.having(first)
 
-    def with_refused(self, place: Place, response: int | None, earlier: Earlier) -> Self | None:
+    def with_refused(self, place: Place, response: int | None, earlier: FindEarlier) -> Self | None:
         """Return the next revision if an answer that is refused must still raise a flag, and otherwise None."""
         instrument = self.lineup.tests[place.test]
         record = self._session_of(place.test, earlier).with_refused(instrument, place.item, response)

@@ -9,6 +9,7 @@ import pandas as pd
 from catengine.cat.conditions import ConditionPlan
 from catengine.cat.plan import Plan
 from catengine.cat.state import UNASKED
+from catengine.cat.walk import Tests
 from catengine.compute.arrays import Array, Bools, Ints
 from catengine.compute.threads import Progress, silent, spans
 from catengine.errors import InputError, listed
@@ -20,7 +21,6 @@ from catengine.simulation.people import People
 from catengine.simulation.runner import Chunk, Runner
 from catengine.simulation.simulator import Simulator
 from catengine.simulation.tally import Tally, added_up, tally_of
-from catengine.simulation.walk import Tests
 from catengine.spec.bank import Bank
 from catengine.spec.battery import Battery
 from catengine.spec.protocol import Normal, Protocol

@@ -9,7 +9,7 @@ from catengine.cat.plan import Plan
 from catengine.compute.arrays import Floats
 from catengine.errors import InputError
 from catengine.findings import advice
-from catengine.simulation.draw import Respondents
+from catengine.irt.draw import Respondents
 from catengine.simulation.people import Drawn, People, chunk_size_for
 from catengine.spec.protocol import STANDARD_NORMAL, Normal, distribution_of
 
@@ -66,5 +66,4 @@ class DrawnTogether(Drawn):
             rng = np.random.Generator(np.random.SFC64([self._seed, span.start, 1 + places[number]]))
             answers = self._respondents[number].answers(theta[number], rng, self.chunk_size)
             levels[:, scale.members if scale.is_domain else slice(None)] = answers
-        seeds = rng.integers(2**53, size=n) if self._plan.protocol.needs_seed else np.zeros(n, np.int64)
-        return People(self._plan.as_gated(levels), theta, seeds, None)
+        return self._people(theta, levels, rng)

@@ -15,10 +15,10 @@ from catengine.cat.predict import totals_of
 from catengine.cat.scale_plan import ScalePlan
 from catengine.cat.score import full_scores
 from catengine.cat.state import ABOVE, SKIPPED, TIE, UNASKED
+from catengine.cat.walk import walk_all
 from catengine.compute.arrays import Bools, Floats, Ints, Levels
 from catengine.scoring.classes import classes_of
 from catengine.simulation.runner import Runner
-from catengine.simulation.walk import walk_all
 from catengine.spec.protocol import Protocol
 
 MOST_COMPARED = 16_000  # respondents, about

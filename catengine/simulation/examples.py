@@ -5,7 +5,7 @@ import pandas as pd
 
 from catengine.errors import InputError, expect
 from catengine.findings import advice
-from catengine.simulation.draw import Population
+from catengine.irt.draw import Population
 from catengine.spec.arguments import checks_arguments
 from catengine.spec.bank import Bank
 from catengine.spec.protocol import Normal, distribution_of

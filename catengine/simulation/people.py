@@ -8,8 +8,8 @@ import pandas as pd
 from catengine.cat.plan import Plan
 from catengine.compute.arrays import Floats, Ints, Levels
 from catengine.inputs.responses import Responses
+from catengine.irt.draw import Population
 from catengine.irt.latent import LatentDistribution
-from catengine.simulation.draw import Population
 
 
 class People(NamedTuple):
@@ -44,6 +44,15 @@ class Drawn:
         n = span.stop - span.start
         # A whole chunk's random numbers are drawn even for the last few, so that a larger n only adds people.
         theta, levels = self._population.draw(self.chunk_size, rng, n)
+        return self._people(theta, levels, rng)
+
+    def again(self, span: slice, people: People, occasion: int) -> People:
+        """Return the same people on a later occasion. They have the same θ, and answer afresh."""
+        rng = np.random.Generator(np.random.SFC64([self._seed, span.start, 0, occasion]))
+        return self._people(people.true_theta, self._population.answers(people.true_theta, rng, self.chunk_size), rng)
+
+    def _people(self, theta: Floats, levels: Levels, rng: np.random.Generator) -> People:
+        n = len(levels)
         seeds = rng.integers(2**53, size=n) if self._plan.protocol.needs_seed else np.zeros(n, np.int64)
         return People(self._plan.as_gated(levels), theta, seeds, None)
 

@@ -1,27 +1,38 @@
 """The result of a simulation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from catengine.cat.plan import Plan
+from catengine.compute.arrays import Floats
 from catengine.compute.threads import Progress, in_order, silent
 from catengine.display.text import aligned
+from catengine.errors import InputError
 from catengine.inputs.responses import Responses
 from catengine.simulation import verdict
+from catengine.simulation.blueprint import rule_table
 from catengine.simulation.comparison import Comparison, compare
+from catengine.simulation.exposure import exposure_figures, occasion_table, over_the_limit
 from catengine.simulation.respondents import respondent_columns
 from catengine.simulation.runner import Runner
 from catengine.simulation.summary import along_theta, far_from_prior, length_figures, scale_figures
 from catengine.simulation.tally import ScaleTally, Tally
 from catengine.spec.bank import Bank
+from catengine.spec.protocol import Protocol
 from catengine.spec.provenance import provenance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_COST = (
+    *("mean_items", "mean_se", "rmse", "true_rmse", "sensitivity", "specificity"),
+    *("highest_exposure", "overlap", "items_used"),
+)
 
 
 @dataclass(repr=False)
@@ -44,6 +55,13 @@ class Simulation:
     comparison : DataFrame
         For a bank with domains, the joint test beside separate tests of the same lengths, for everyone and for the
         people who are high on one domain alone.
+    blueprint : DataFrame
+        For each rule of a blueprint, the fewest and the most items that a test had, and how many tests broke it.
+    cost : DataFrame
+        Length, precision, exposure and overlap, beside those of the same people's tests without a blueprint, a limit
+        on exposure or rotation.
+    occasions : DataFrame
+        Length, precision and the share of tests that repeat an item on each occasion, with rotation and without.
     notes, warnings : list of str
         How the input was read, and what may not work as meant.
 
@@ -62,6 +80,7 @@ class Simulation:
     notes: list[str]
     warnings: list[str]
     faults: list[str]  # those of the warnings for which other commands refuse the test
+    rerun: Callable[[Protocol], "Simulation"]  # the same people under other rules
     threads: int | None = None
     weights: str | None = None  # the column of any survey weights
     squares: Tally | None = None  # the totals by the squares of any survey weights
@@ -78,6 +97,11 @@ class Simulation:
         else:
             self.summary = figures[""]
             self.warnings = self.warnings + far_from_prior(self._tallies[""], plan.protocol)
+        self.summary |= exposure_figures(plan, self._shares)
+        if not any(getattr(fault, "code", "") == "exposure_out_of_reach" for fault in self.faults):
+            self.warnings = self.warnings + over_the_limit(plan, self._shares, self.summary["n_tested"])
+        if plan.protocol.blueprint:
+            self.summary["rules_broken"] = int(np.count_nonzero(self.blueprint.broken))
         if self.weights:
             self.summary["weights"] = self.weights
         self.summary |= {"warnings": self.warnings, "faults": self.faults}
@@ -110,9 +134,10 @@ class Simulation:
 
     def lines(self) -> list[tuple[str, str]]:
         """Return the summary as labelled lines."""
+        constraints = verdict.constraint_lines(self.summary, self.plan)
         if not self.plan.has_domains:
-            return self.scale_lines("")
-        lines = verdict.length_lines(self.summary, self.plan)
+            return self.scale_lines("") + constraints
+        lines = verdict.length_lines(self.summary, self.plan) + constraints
         return lines + [
             (f"{name}: {label}", text) for name in self.plan.scales for label, text in self.scale_lines(name)
         ]
@@ -160,8 +185,32 @@ class Simulation:
         items = [(item.id, item.domain, item.label) for item in self.bank.items]
         table = pd.DataFrame(items, columns=["item", "domain", "label"])
         table["asked"] = self.tally.exposure.round().astype(int)
-        table["share"] = self.tally.exposure / max(self.summary["n_tested"], 1)
+        table["share"] = self._shares
         return self._without_unused_domain(table)
+
+    @property
+    def _shares(self) -> Floats:
+        return np.asarray(self.tally.exposure / max(self.summary["n_tested"], 1))
+
+    @property
+    def blueprint(self) -> pd.DataFrame:
+        return rule_table(self.plan, self.tally.rules)
+
+    @cached_property
+    def cost(self) -> pd.DataFrame:
+        free = self.rerun(self.plan.protocol.override(blueprint=(), max_exposure=1, avoid_repeats=0))
+        rows = []
+        for name in self.plan.scales:
+            for test, result in (("constrained", self), ("unconstrained", free)):
+                figures = result.summary | result.scale_summaries[name]
+                rows.append({"domain": name, "test": test} | {key: figures[key] for key in _COST if key in figures})
+        return self._without_unused_domain(pd.DataFrame(rows))
+
+    @cached_property
+    def occasions(self) -> pd.DataFrame:
+        if not self.drawn:
+            raise InputError("Only generated respondents are followed over occasions.")
+        return occasion_table(self.runner, self.threads)
 
     def _without_unused_domain(self, table: pd.DataFrame) -> pd.DataFrame:
         return table if self.plan.has_domains else table.drop(columns="domain")

@@ -1,5 +1,7 @@
 """Simulate an adaptive test, post hoc on real responses or by Monte Carlo."""
 
+from copy import copy
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -25,6 +27,7 @@ from catengine.spec.bank import Bank
 from catengine.spec.protocol import Normal, Protocol, distribution_of
 
 DEFAULT_N, MAX_N = 10_000, 1_000_000_000
+MAX_OCCASIONS = 1000
 
 
 class Simulator:
@@ -41,11 +44,16 @@ class Simulator:
         population: Normal | None = None,
         group: str | None = None,
         weights: str | None = None,
+        occasions: int = 1,
         reading: Reading | None = None,
     ) -> None:
         """Check the arguments, which are those of `simulate`, read any data, and review the test."""
         if seed < 0:
             raise InputError(advice("{seed} must be 0 or more."))
+        if not 1 <= occasions <= MAX_OCCASIONS:
+            raise InputError(advice("{occasions} must be between 1 and ") + f"{MAX_OCCASIONS:,}.")
+        if occasions > 1 and data is not None:
+            raise InputError(advice("{occasions} needs generated respondents, who answer afresh. Drop the responses."))
         expect(bank, Bank, "load_bank()")
         expect(protocol, Protocol, "load_protocol()")
         self.bank, self.seed = bank, seed
@@ -55,7 +63,7 @@ class Simulator:
         coded = bank.coded_from(protocol.first_code)
         if data is None:
             plan = Plan(coded.coded_from(reading.first_code if reading else None), protocol, group)
-            self.runner = self._generating(plan, DEFAULT_N if n is None else int(n), population)
+            self.runner = self._generating(plan, DEFAULT_N if n is None else int(n), population, occasions)
         elif n is not None or population is not None:
             raise InputError(
                 advice("{n} and the population's mean and SD describe generated respondents. ")
@@ -77,11 +85,15 @@ class Simulator:
             self.notes.append(f"The figures include the {100 * protocol.full_form_share:g}% who take the full form.")
         if protocol.pretest_items and bank.pretest:
             self.notes.append("Pretest items are not simulated. They come on top of the items that are counted here.")
+        if protocol.select.avoid_repeats and occasions == 1:
+            self.notes.append(
+                advice("A first test has no items to avoid. To see rotation, give {occasions}.", occasions=7)
+            )
         reviewed = review(plan, Use.PATIENTS)
         self.faults: list[str] = [*reviewed.faults, *(self.responses.faults(protocol) if self.responses else ())]
         self.warnings = [*self.faults, *self.warnings, *reviewed.warnings]
 
-    def _generating(self, plan: Plan, n: int, population: Normal | None) -> Runner:
+    def _generating(self, plan: Plan, n: int, population: Normal | None, occasions: int) -> Runner:
         if not 1 <= n <= MAX_N:
             raise InputError(advice("{n} must be between 1 and ") + f"{MAX_N:,}.")
         if population is not None:
@@ -91,7 +103,9 @@ class Simulator:
             f"{n:,} respondents generated from the model (seed {self.seed}; θ from {distribution.describe()}), "
             f"answers coded from {plan.bank.items[0].codes[0]}."
         )
-        return Runner([plan], Drawn(plan, n, self.seed, distribution))
+        if occasions > 1:
+            self.notes.append(f"Each is tested on {occasions} occasions, with the same θ. The figures are the last's.")
+        return Runner([plan], Drawn(plan, n, self.seed, distribution), occasions)
 
     def _replaying(self, responses: Responses, protocol: Protocol, group_column: str | None) -> Runner:
         groups = responses.groups(group_column)
@@ -109,6 +123,11 @@ class Simulator:
             return (tally_of(plans, chunk),)
         return tally_of(plans, chunk, self._weights[span]), tally_of(plans, chunk, self._weights[span] ** 2)
 
+    def _rerun(self, threads: int | None, protocol: Protocol) -> Simulation:
+        other = copy(self)
+        other.runner = self.runner.under(protocol)
+        return other.run(threads)
+
     def run(self, threads: int | None = None, progress: Progress = silent) -> Simulation:
         """Test everyone, chunk by chunk, and return the totals."""
         runner = self.runner
@@ -122,6 +141,7 @@ class Simulator:
             self.notes,
             self.warnings,
             self.faults,
+            partial(self._rerun, threads),
             threads,
             self._weighted_by,
             *squares,
@@ -139,6 +159,7 @@ def simulate(
     population: Normal | None = None,
     group: str | None = None,
     weights: str | None = None,
+    occasions: int = 1,
     threads: int | None = None,
     progress: Progress = silent,
     reading: Reading | None = None,
@@ -165,6 +186,9 @@ def simulate(
         For a bank with parameters per group: the data's group column, or the group to generate.
     weights : str, optional
         A column of survey weights. Every figure and count is then weighted, and the intervals allow for that.
+    occasions : int
+        How many times each generated respondent is tested, with the same θ. Each test is given the earlier results.
+        The figures are those of the last occasion.
     threads : int, optional
         The default is one for each core.
     progress : callable, optional
@@ -194,6 +218,7 @@ def simulate(
         population=population,
         group=group,
         weights=weights,
+        occasions=occasions,
         reading=Reading.merged(reading, options),
     )
     return simulator.run(threads, progress)

@@ -10,12 +10,13 @@ from catengine.cat.plan import Plan
 from catengine.cat.predict import totals_of
 from catengine.cat.scale_plan import ItemRules, ScalePlan
 from catengine.cat.state import ABOVE, BELOW, NO_CLASS, Reason, ScaleOutcome
+from catengine.cat.walk import Tests
 from catengine.compute.arrays import Floats, Index, Ints, Levels
 from catengine.compute.jit import kernel, merged_helper
 from catengine.compute.threads import Progress, in_order
+from catengine.simulation.blueprint import Extremes, RuleTally, rule_tally
 from catengine.simulation.misses import Misses
 from catengine.simulation.runner import Chunk
-from catengine.simulation.walk import Tests
 
 BIN_WIDTH, BIN_LIMIT = 0.25, 10.0
 BIN_CENTRES = np.arange(-BIN_LIMIT, BIN_LIMIT + 0.01, BIN_WIDTH)
@@ -51,6 +52,7 @@ class Tally(NamedTuple):
     reasons: Floats
     exposure: Floats  # [item]
     scales: tuple[ScaleTally, ...]
+    rules: RuleTally
 
 
 def _empty_scale_tally(scale: ScalePlan) -> ScaleTally:
@@ -68,7 +70,10 @@ def _empty_scale_tally(scale: ScalePlan) -> ScaleTally:
 def add_in_place(totals: tuple[object, ...], more: tuple[object, ...]) -> None:
     """Add a tally to another."""
     for total, addition in zip(totals, more, strict=True):
-        if isinstance(total, tuple) and isinstance(addition, tuple):
+        if isinstance(total, Extremes) and isinstance(addition, Extremes):
+            np.minimum(total.least, addition.least, out=total.least)
+            np.maximum(total.most, addition.most, out=total.most)
+        elif isinstance(total, tuple) and isinstance(addition, tuple):
             add_in_place(total, addition)
         else:
             np.add(total, addition, out=total)  # type: ignore[call-overload]
@@ -216,6 +221,7 @@ def tally_of(plans: list[Plan], chunk: Chunk, weights: Floats | None = None) -> 
         reasons=np.zeros(len(Reason)),
         exposure=np.zeros(n_items),
         scales=tuple(map(_empty_scale_tally, scales)),
+        rules=rule_tally(plans[0], chunk, weights),
     )
     _count_tests(people.levels, weights, tests, tally.lengths, tally.reasons, tally.exposure)
     for number, (scale, totals) in enumerate(zip(scales, tally.scales, strict=True)):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from catengine.cat.exposure import is_exempt
 from catengine.cat.plan import Plan
 from catengine.cat.scale_plan import ItemRules, ScalePlan
 from catengine.findings import advice
@@ -175,6 +176,23 @@ def length_lines(figures: Figures, part: ItemRules) -> Lines:
         for reason, count in figures["stopped_by"].items()
     ]
     return [("Respondents", respondents), ("Items asked", length), ("Stopped by", ", ".join(reasons))]
+
+
+def constraint_lines(figures: Figures, plan: Plan) -> Lines:
+    """Return the lines on the blueprint and on the use of the items, for a protocol that constrains them."""
+    if not plan.protocol.constraints or figures["overlap"] is None:
+        return []
+    exposure = (
+        f"{figures['items_used']} of {len(plan.bank)} items were used, each for at most "
+        f"{figures['highest_exposure']:.1%} of the people"
+    )
+    if is_exempt(plan).any():
+        exposure += ", apart from those that everyone must get"
+    lines = [("Exposure", exposure), ("Overlap", f"two people share {figures['overlap']:.1%} of their items")]
+    if plan.protocol.blueprint:
+        n_broken = figures["rules_broken"]
+        lines.insert(0, ("Blueprint", f"{n_broken} rules were broken" if n_broken else "every test met every rule"))
+    return lines
 
 
 def _error_share(n_errors: int, share_right: float | None, n_people: int, who: str) -> str:

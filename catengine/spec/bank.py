@@ -14,8 +14,9 @@ from catengine.spec.schema import Frozen, digest_of, name_key
 
 MAX_ITEMS = 5000
 AnyItem = TypeVar("AnyItem", Item, PretestItem)
-# What no result depends on. A new field counts toward the digest unless it is named here.
-_DESCRIPTIVE = dict.fromkeys(("label", "options", "se", "recorded_as"), True)
+# What no result depends on. A new field counts toward the digest unless it is named here. A blueprint does
+# depend on attributes, so a saved session has a digest of its rules' items.
+_DESCRIPTIVE = dict.fromkeys(("label", "options", "se", "recorded_as", "attributes"), True)
 _ABOUT_TEXTS = ("title", "source", "population", "reference", "terms", "notes", "anchors", "added", "metric")
 _ABOUT_DESCRIPTIVE = dict.fromkeys(_ABOUT_TEXTS, True) | {
     "scale": {"name"},

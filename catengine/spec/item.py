@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 from numbers import Real
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -27,6 +27,17 @@ class BaseItem(Frozen):
     domain: DomainName | Literal[""] = ""
     options: tuple[str, ...] = ()
     recorded_as: tuple[Code | Annotated[float, Field(ge=-1000, le=1000)], ...] = ()
+    attributes: tuple[tuple[str, str], ...] = ()
+
+    @field_validator("attributes", mode="before")
+    @classmethod
+    def _as_pairs(cls, given: Any) -> Any:
+        """Take a dict too. Pairs keep the item hashable."""
+        try:
+            by_name = dict(given)
+        except (TypeError, ValueError):
+            raise ValueError("'attributes' must be a dict of columns and their values") from None
+        return [(name_key(name), str(value)) for name, value in by_name.items() if value not in (None, "")]
 
     @field_validator("id")
     @classmethod
@@ -95,7 +106,7 @@ class PretestItem(BaseItem):
         The item's name. Spaces become underscores.
     categories : int
         The number of its answers.
-    first_code, reverse, critical, label, content, domain, options, recorded_as
+    first_code, reverse, critical, label, content, domain, options, recorded_as, attributes
         As for `Item`. The first code is by default that of the bank's first item.
 
     Examples
@@ -151,6 +162,8 @@ class Item(BaseItem):
         The answer labels, in the order of the codes.
     recorded_as : sequence of float
         The codes in response files, where those are spaced, as in 0, 25, 50 or 0, 0.5, 1.
+    attributes : dict
+        Its further columns, which a blueprint can name, as in ``{"subdomain": "impact", "words": 9}``.
     se : sequence of float
         The standard errors of `a` and of each `b`.
 

@@ -1,5 +1,6 @@
 """Groups of options, declared once for the commands, for study files and for the service's config file."""
 
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field
@@ -21,11 +22,16 @@ class BankOptions(Frozen):
     scaling: float | None = described(None, "D", "1.7 if the bank's slopes are on the normal metric.")
     first_code: int | None = described(None, "N", "The code of the lowest answer, as in 0 or 1.")
     domain: str | None = described(None, "NAME", "Use only this domain of a bank that has several.")
+    attributes: str | None = described(None, "FILE", "A table of further columns for the items, for a blueprint.")
 
     @property
     def for_loading(self) -> dict[str, Any]:
         """These options as the keyword arguments of `load_bank`."""
         return {name: getattr(self, name) for name in BankOptions.model_fields}
+
+    def for_loading_from(self, folder: Path) -> dict[str, Any]:
+        """The same, for a file that gives its paths from `folder`."""
+        return self.for_loading | {"attributes": self.attributes and folder / self.attributes}
 
 
 class Sampling(Frozen):
@@ -41,6 +47,8 @@ class Overrides(Sampling):
     estimator: Estimator | None = described(None, "", "How θ is estimated.")
     select: SelectorName | None = described(None, "", "How the next item is chosen.")
     randomesque: int | None = described(None, "N", "Pick at random among the N best items.")
+    max_exposure: float | None = described(None, "0.25", "Show no item to more than this share of the respondents.")
+    avoid_repeats: int | None = described(None, "N", "Avoid the items of a person's last N sessions.")
     start_theta: float | None = described(None, "THETA", "Choose the first item for this θ.")
     min_items: int | None = described(None, "N", "Ask at least this many items.")
     max_items: int | None = described(None, "N", "Ask at most this many items.")

@@ -57,7 +57,8 @@ def _limits(protocol: Fields, given: Overrides) -> Fields:
 def _selector(former: Fields, select: Fields, given: Overrides) -> Fields:
     if given.select not in (None, former["kind"]):
         select = {"kind": given.select} | {key: former[key] for key in Selection.model_fields}
-    select = select | given.model_dump(include={"randomesque", "start_theta"}, exclude_none=True)
+    settings = {"randomesque", "start_theta", "max_exposure", "avoid_repeats"}
+    select = select | given.model_dump(include=settings, exclude_none=True)
     if given.first:
         select["first"] = _without_none(given.first)
     return select

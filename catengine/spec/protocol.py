@@ -7,9 +7,11 @@ import numpy as np
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from catengine.compute.arrays import Floats
+from catengine.errors import listed
 from catengine.findings import advice
 from catengine.spec.about import Scale
 from catengine.spec.bank import MAX_ITEMS, Bank
+from catengine.spec.blueprint import MAX_RULES, BlueprintRule
 from catengine.spec.distribution import FittedDistribution
 from catengine.spec.item import Code
 from catengine.spec.options import Overrides
@@ -118,6 +120,10 @@ class Protocol(Frozen):
         The selector: its name, or its `kind` with its settings.
     stop : sequence of str or dict
         The stopping rules, given likewise.
+    blueprint : sequence of dict
+        Rules on the items that every test shows, as in ``{"where": {"subdomain": "impact"}, "min": 2, "max": 6}``.
+    exposure_population : Normal, optional
+        The respondents for whom the selector's `max_exposure` must hold. The default is the prior.
     together : bool
         For a bank with domains, whether each domain's items are asked one after another, in the domains' order.
     domains : dict
@@ -157,6 +163,8 @@ class Protocol(Frozen):
     scale: Scale | None = None
     select: Selector = BestItem(kind="mfi")
     stop: tuple[Rule, ...] = ()
+    blueprint: tuple[BlueprintRule, ...] = Field((), max_length=MAX_RULES)
+    exposure_population: Normal | None = None
     together: bool = False
     domains: dict[str, DomainRules] = {}
     pretest_items: int = Field(0, ge=0, le=MAX_ITEMS)
@@ -211,6 +219,22 @@ class Protocol(Frozen):
             raise ValueError("content balancing cannot reorder fixed blocks. Remove 'content'")
         return self
 
+    @model_validator(mode="after")
+    def _constraints_can_hold(self) -> Self:
+        if self.constraints and (self.tree or self.card or not isinstance(self.select, BestItem)):
+            raise ValueError(
+                f"{listed(self.constraints)} cannot change the items of a fixed form, two stages, a tree or a "
+                "scorecard. For a fixed form under a blueprint, use 'catengine short-form --blueprint'"
+            )
+        if self.blueprint and self.select.content:
+            raise ValueError("a blueprint takes the place of content balancing. Write the shares as its rules")
+        if self.blueprint and self.follow_gate:
+            raise ValueError("a closed gate leaves out items that a blueprint may need. Remove one of the two")
+        n_orders = sum(bool(rule.order_by) for rule in self.blueprint)
+        if n_orders + self.together > 1:
+            raise ValueError("a test has one order: by one 'order_by', or by 'together'. Keep one")
+        return self
+
     @model_serializer(mode="wrap")
     def _without_unstated_prior(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """A copy must not seem to give a prior, which would replace a bank's own."""
@@ -235,7 +259,14 @@ class Protocol(Frozen):
 
     @property
     def is_random(self) -> bool:
-        return self.select.kind == "random" or self.select.randomesque > 1
+        return self.select.kind == "random" or self.select.randomesque > 1 or self.select.max_exposure < 1
+
+    @property
+    def constraints(self) -> list[str]:
+        """Which it has of a blueprint, a limit on exposure and rotation, by their keys."""
+        select = self.select
+        used = {"blueprint": self.blueprint, "max_exposure": select.max_exposure < 1}
+        return [key for key, is_used in (used | {"avoid_repeats": select.avoid_repeats}).items() if is_used]
 
     @property
     def samples(self) -> bool:
@@ -256,8 +287,9 @@ class Protocol(Frozen):
     @property
     def digest(self) -> str:
         """A digest of all that affects results. Defaults are left out, so a field added later changes no digest."""
-        texts = {"title": True, "notes": True, "failure": True, "scale": {"name": True}}
-        return digest_of(self.model_dump(mode="json", exclude=texts, exclude_defaults=True))  # type: ignore[arg-type]
+        texts: dict[str, Any] = {"title": True, "notes": True, "failure": True, "scale": {"name": True}}
+        texts["blueprint"] = {"__all__": {"name"}}
+        return digest_of(self.model_dump(mode="json", exclude=texts, exclude_defaults=True))
 
     def describe(self) -> str:
         """The protocol in one line."""
@@ -279,6 +311,12 @@ class Protocol(Frozen):
         if self.stop:
             rules = [[rule.kind, *_settings(rule.model_dump(exclude={"kind"}))] for rule in self.stop]
             parts.append("stop at " + " or ".join(map(" ".join, rules)))
+        if self.blueprint:
+            parts.append(f"a blueprint of {len(self.blueprint)} rule{'s' if len(self.blueprint) > 1 else ''}")
+        if self.select.max_exposure < 1:
+            parts.append(f"no item for more than {100 * self.select.max_exposure:g}%")
+        if n_avoided := self.select.avoid_repeats:
+            parts.append(f"avoiding the items of the last {f'{n_avoided} sessions' if n_avoided > 1 else 'session'}")
         if self.together:
             parts.append("one domain after another")
         for name, domain_rules in self.domains.items():
@@ -292,8 +330,8 @@ class Protocol(Frozen):
         ----------
         **values
             `estimator`, `select`, `randomesque`, `start_theta`, `min_items`, `max_items`, `se`, `cut`, `cut_sum`,
-            `confidence`, `curtail`, `band`, `first`, `always`, `together`, `per_domain`, `pretest_items` and
-            `full_form_share`, as for ``catengine simulate``, or any other field.
+            `confidence`, `curtail`, `band`, `first`, `always`, `together`, `per_domain`, `max_exposure`,
+            `avoid_repeats`, `pretest_items` and `full_form_share`, as for ``catengine simulate``, or any other field.
             None changes nothing. 0 drops the `se`, `confidence` or `band` rule, and False drops `curtail` or
             `together`. Giving `band` also drops the `se` rule, unless `se` is given too.
 

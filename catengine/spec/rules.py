@@ -8,6 +8,7 @@ from pydantic import Field, StrictInt, model_validator
 
 from catengine.spec.schema import Frozen
 
+MAX_AVOIDED = 100
 Theta = Annotated[float, Field(ge=-20, le=20)]
 Estimator = Literal["eap", "map", "mle", "wle"]
 BestItemName = Literal["mfi", "mfi-cut", "mpwi", "mepv", "klp", "band", "random"]
@@ -35,6 +36,8 @@ class Selection(Frozen):
     randomesque: int = Field(1, ge=1, le=5000)
     content: dict[str, Annotated[float, Field(gt=0)]] = {}
     never_together: tuple[Annotated[tuple[str, ...], Field(min_length=2)], ...] = ()
+    max_exposure: float = Field(1, ge=0.01, le=1)  # the share of respondents who may be shown any one item
+    avoid_repeats: int = Field(0, ge=0, le=MAX_AVOIDED)  # the earlier sessions whose items are asked last
 
     def block_names(self, bank_order: Sequence[str]) -> list[Sequence[str]]:
         """Return the lists of items that it follows: none, a fixed form, or the routing block and each second stage."""

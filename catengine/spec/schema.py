@@ -57,7 +57,7 @@ class Frozen(BaseModel):
 
 
 def _restored(kind: Any, value: Any) -> Any:
-    if not isinstance(value, dict | list):
+    if kind is Any or not isinstance(value, dict | list):
         return value
     origin, parts = get_origin(kind), get_args(kind)
     if origin is Annotated:

@@ -117,7 +117,7 @@ def _read_file(path: Path) -> _StudyFile:
 
 
 def _load_bank(entry: _BankEntry, folder: Path) -> Bank:
-    bank = load_bank(locate("bank", entry.bank, folder), **entry.for_loading)
+    bank = load_bank(locate("bank", entry.bank, folder), **entry.for_loading_from(folder))
     bank.require_one_domain()
     return bank
 

@@ -21,9 +21,9 @@ from catengine.cat.plan import Plan
 from catengine.cat.predict import totals_of
 from catengine.cat.score import full_scores
 from catengine.cat.totals import predicted_sums
+from catengine.irt.draw import Respondents
 from catengine.irt.models import log_curves, parameters, precision_curves
 from catengine.irt.tables import tabulate
-from catengine.simulation.draw import Respondents
 
 GRID = np.linspace(-10, 10, 4001)
 

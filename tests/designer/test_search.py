@@ -11,6 +11,7 @@ from support import bank_of, banks, generated, protocol
 
 from catengine.cat.plan import Plan
 from catengine.cat.state import ABOVE, BELOW, NO_CLASS
+from catengine.cat.walk import walk_all
 from catengine.compute.threads import silent
 from catengine.designer import population
 from catengine.designer.cards import bounds
@@ -21,7 +22,6 @@ from catengine.designer.evaluation.validation import ValidationSet
 from catengine.designer.limits import limits_of
 from catengine.designer.trees.builder import NODE_COST, Candidate, TreeBuilder
 from catengine.designer.trees.search import TreeSearch
-from catengine.simulation.walk import walk_all
 
 
 def least_cost(people, plan, candidate):

@@ -8,7 +8,8 @@ import twins
 from support import TOY_BANK, TOY_RESPONSES, edited, generated, protocol
 
 import catengine as ce
-from catengine.simulation import runner, walk
+from catengine.cat import walk
+from catengine.simulation import runner
 from catengine.stats.intervals import wilson
 
 BSS, STUDY = ce.load_bank("bss-nl"), ce.load_protocol("bss-2014")

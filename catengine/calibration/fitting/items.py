@@ -84,7 +84,8 @@ def item_from(
             )
         fields |= {"model": "3pl", "lower": round(lower, DECIMALS)}
     if known := question.former or question.pretest:
-        fields |= known.model_dump(include={"critical", "label", "content", "domain", "options", "recorded_as"})
+        kept = {"critical", "label", "content", "domain", "options", "recorded_as", "attributes"}
+        fields |= known.model_dump(include=kept)
     if question.former:
         fields["merged"] = question.former.merged
     try:

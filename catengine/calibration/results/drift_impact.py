@@ -14,8 +14,8 @@ from catengine.compute.arrays import Array, Levels
 from catengine.errors import InputError
 from catengine.findings import advice
 from catengine.inputs.codes.levels import NO_ANSWER
+from catengine.irt.draw import Population
 from catengine.scoring.classes import classes_of
-from catengine.simulation.draw import Population
 from catengine.simulation.simulator import simulate
 from catengine.spec.bank import Bank
 from catengine.spec.protocol import Normal, Protocol

@@ -21,9 +21,9 @@ from catengine.calibration.results.linking import agreement
 from catengine.cat.score import full_scores
 from catengine.errors import listed
 from catengine.findings import Finding, advice, with_flags
+from catengine.irt.draw import Population
 from catengine.irt.tables import tabulate
 from catengine.scoring.tables import information_table
-from catengine.simulation.draw import Population
 from catengine.simulation.result import Simulation
 from catengine.spec.bank import Bank
 from catengine.spec.protocol import Normal

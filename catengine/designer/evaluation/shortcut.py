@@ -7,9 +7,9 @@ import numpy as np
 from catengine.cat.plan import Plan
 from catengine.cat.plans import once_per_plan
 from catengine.cat.state import ABOVE, BELOW, LEAVES, NO_CLASS, TREE_ABOVE, TREE_BELOW, TREE_RULES, CardRows, TreeNodes
+from catengine.cat.walk import walk_all
 from catengine.compute.arrays import Ints, Levels
 from catengine.compute.jit import kernel
-from catengine.simulation.walk import walk_all
 
 _KEY_MULTIPLIER = 0x5851F42D4C957F2D  # odd, and with well-mixed bits
 

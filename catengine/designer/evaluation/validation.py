@@ -9,13 +9,13 @@ from catengine.cat.card_results import card_results
 from catengine.cat.plan import Plan
 from catengine.cat.score import full_scores
 from catengine.cat.state import ABOVE, BELOW, NO_CLASS, TIE, CardRows, TreeNodes
+from catengine.cat.walk import walk_all
 from catengine.compute.arrays import Bools, Floats, Ints, Levels, Records
 from catengine.compute.jit import kernel
 from catengine.compute.patterns import Patterns
 from catengine.designer.evaluation.performance import Performance
 from catengine.designer.evaluation.shortcut import complete_card_results, tree_results
 from catengine.simulation.misses import Misses
-from catengine.simulation.walk import walk_all
 
 N_PARTS = 50  # of the responses; nested cross-validation leaves out one at a time
 _MEMO_BYTES = 2_000_000

@@ -67,14 +67,20 @@ class Population:
         self._bank_order = np.argsort(np.concatenate(members))
         self._root = np.linalg.cholesky(bank.about.correlations) if bank.about.correlations else None
 
-    def draw(self, n: int, rng: np.random.Generator, n_kept: int | None = None) -> tuple[Floats, Levels]:
-        """Return θ as [scale, person], and levels as [person, item], of n people or of the first `n_kept` of them."""
+    def thetas(self, n: int, rng: np.random.Generator) -> Floats:
+        """Return θ as [scale, person]."""
         thetas = np.array([self._distribution.from_standard_normal(rng.standard_normal(n)) for _ in self._respondents])
-        if self._root is not None:
-            mean = self._distribution.mean
-            thetas = mean + self._root @ (thetas - mean)
-        thetas = np.ascontiguousarray(thetas[:, :n_kept])
-        by_scale = [scale.answers(theta, rng, n) for scale, theta in zip(self._respondents, thetas, strict=True)]
-        if len(by_scale) == 1:
-            return thetas, by_scale[0]
-        return thetas, np.hstack(by_scale).take(self._bank_order, axis=1)
+        if self._root is None:
+            return thetas
+        mean = self._distribution.mean
+        return np.asarray(mean + self._root @ (thetas - mean))
+
+    def answers(self, thetas: Floats, rng: np.random.Generator, n_drawn: int | None = None) -> Levels:
+        """Return levels as [person, item]. `n_drawn` uses up the random numbers of a larger group."""
+        by_scale = [scale.answers(theta, rng, n_drawn) for scale, theta in zip(self._respondents, thetas, strict=True)]
+        return by_scale[0] if len(by_scale) == 1 else np.hstack(by_scale).take(self._bank_order, axis=1)
+
+    def draw(self, n: int, rng: np.random.Generator, n_kept: int | None = None) -> tuple[Floats, Levels]:
+        """Return the θ and the levels of n people, or of the first `n_kept` of them."""
+        thetas = np.ascontiguousarray(self.thetas(n, rng)[:, :n_kept])
+        return thetas, self.answers(thetas, rng, n)

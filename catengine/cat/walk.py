@@ -8,15 +8,27 @@ from catengine.cat.classes import likeliest_bands
 from catengine.cat.lowering import with_tree
 from catengine.cat.plan import Plan
 from catengine.cat.select import pick
-from catengine.cat.state import Outcomes, ScaleOutcome, TestOutcome, TreeNodes
+from catengine.cat.state import Outcomes, ScaleOutcome, TestOutcome, TreeNodes, Work
 from catengine.cat.step import plan_arguments, step_rows
-from catengine.cat.stepper import as_columns, force_classes, outcome_rows, outcomes_in, row_bytes, workspace
+from catengine.cat.stepper import (
+    NO_STEERING,
+    Steering,
+    as_columns,
+    for_people,
+    force_classes,
+    outcome_rows,
+    outcomes_in,
+    row_bytes,
+    starting_plans,
+    workspace,
+)
 from catengine.compute.arrays import Array, Bools, Index, Ints, Levels, Records, record_type
 from catengine.compute.jit import kernel, specialised
 
 MEMO_BYTES = 64_000_000  # for each thread
 _CACHED_SLOTS = 2**17  # a table of this size stays in the processor's cache
 _BATCH = 8192  # people who are walked together
+_MULTIPLIER = 0x5851F42D4C957F2D
 _WORTH_SPECIALISING = 20_000  # people
 _PERSON, _LOW, _HIGH, _ROW = range(4)  # the columns of the queue: who, the two halves of their key, and their step
 
@@ -25,7 +37,8 @@ class Memo(NamedTuple):
     """A direct-mapped hash table of steps already taken, followed by rows for the steps of the present pass.
 
     A set of answers is known by the XOR of 128 random bits for each answer (Zobrist hashing), so the order in
-    which they were given does not matter, and two sets never share a key in practice.
+    which they were given does not matter, and two sets never share a key in practice. A shadow test does depend on that
+    order, so under a blueprint the key is multiplied before each answer.
     """
 
     bits: Ints  # [item, level + 1, 2]; the last row of each item marks it as the one that its scale had answered last
@@ -34,6 +47,7 @@ class Memo(NamedTuple):
     outcomes: Outcomes  # views of the same rows, so that a look-up reads one cache line
     scale_of: Ints  # [item]
     order_matters: bool  # whether a rule looks at which answer came last
+    multiplier: int  # odd
 
 
 class Tests(NamedTuple):
@@ -86,7 +100,9 @@ def _look_up(queue: Ints, rows: Ints, claims: Array, new_people: Ints) -> int:
 
 
 @kernel
-def _advance(levels: Levels, seeds: Ints, shown: int, queue: Ints, memo: Memo, n_new: int, out: Tests) -> int:
+def _advance(
+    levels: Levels, seeds: Ints, shown: int, queue: Ints, memo: Memo, n_new: int, carried: Array, out: Tests
+) -> int:
     """Give each person their next item or their result, and file the new steps. Return how many people go on."""
     bits, rows, outcomes = memo.bits, memo.rows, memo.outcomes
     n_going_on = 0
@@ -104,8 +120,10 @@ def _advance(levels: Levels, seeds: Ints, shown: int, queue: Ints, memo: Memo, n
         out.path[person, np.uint64(shown)] = j
         out.given[person, np.uint64(shown)] = level
         answer = np.uint8(level + 1)
-        low = queue[place, _LOW] ^ bits[j, answer, 0]
-        high = queue[place, _HIGH] ^ bits[j, answer, 1]
+        for planned in range(carried.shape[1]):
+            carried[person, planned] = outcomes.planned[row, planned]
+        low = queue[place, _LOW] * memo.multiplier ^ bits[j, answer, 0]
+        high = queue[place, _HIGH] * memo.multiplier ^ bits[j, answer, 1]
         if memo.order_matters and answer > 0:  # move the scale's mark from its last answer to this one
             low ^= bits[j, -1, 0]
             for position in range(shown - 1, -1, -1):
@@ -128,7 +146,8 @@ class Walker:
     """Tests people under one plan, on one thread, and remembers the steps that it has taken.
 
     `n_people` is about how many will come. A `tree` is followed in addition to the plan's rules, and `with_bands` adds
-    each scale's most likely band to the results.
+    each scale's most likely band to the results. People whose `steering` differs share no step, and it must be said
+    beforehand whether any of them `have_priors`.
     """
 
     def __init__(
@@ -137,15 +156,20 @@ class Walker:
         n_people: int,
         *,
         with_bands: bool = False,
+        have_priors: bool = False,
         tree: TreeNodes | None = None,
         memo_bytes: int = MEMO_BYTES,
     ) -> None:
         self._plan, self._with_bands = plan, with_bands
-        self._arrays = arrays = plan.arrays if tree is None else with_tree(plan.arrays, tree)
+        arrays = plan.arrays if tree is None else with_tree(plan.arrays, tree)
+        self._arrays = arrays = arrays._replace(uncommon=True) if have_priors else arrays
+        self._n_keyed = 0  # people who have had a key of their own
         wanted_slots = 32 * n_people
         # A fixed path revisits few states. A step with bands or domains costs more than any cache miss.
-        if arrays.select.width == 1 and arrays.bands is None and arrays.domains is None:
+        if arrays.select.width == 1 and arrays.bands is None and arrays.domains is None and arrays.blueprint is None:
             wanted_slots = min(wanted_slots, _CACHED_SLOTS)
+        if plan.protocol.select.max_exposure < 1:  # nobody shares a step
+            wanted_slots = 1
         n_slots = 2 ** max(min(memo_bytes // row_bytes(arrays), wanted_slots).bit_length() - 1, 0)
         self._batch = min(n_people, _BATCH)
         rows = outcome_rows(arrays, n_slots + self._batch)
@@ -158,6 +182,7 @@ class Walker:
             outcomes=outcomes_in(rows, arrays),
             scale_of=np.array(plan.scale_numbers),
             order_matters=bool(arrays.stop.rules["se_gain"].any()),
+            multiplier=1 if arrays.blueprint is None else _MULTIPLIER,
         )
         self._new_outcomes = outcomes_in(rows[n_slots:], arrays)
         self._work = workspace(arrays)
@@ -168,28 +193,33 @@ class Walker:
             arguments = example.path, example.given, 0, self._new_people, self._work, self._new_outcomes
             self._step_rows = specialised(step_rows, *plan_arguments(arrays), *arguments)
 
-    def walk(self, levels: Levels, seeds: Ints, people: Ints, out: Tests) -> None:
+    def walk(self, levels: Levels, seeds: Ints, people: Ints, out: Tests, steering: Steering = NO_STEERING) -> None:
         """Test these rows of [person, item] levels. A missing response is a skip, exactly as in a session."""
+        carried = starting_plans(self._arrays, len(levels))
+        work = for_people(self._work, self._arrays, steering, carried)
         for start in range(0, len(people), max(self._batch, 1)):
             batch = people[start : start + self._batch]
             queue = np.zeros((len(batch), 4), np.int64)
             queue[:, _PERSON] = batch
             queue[:, _LOW] = 1  # an empty slot's key is 0
+            if steering.is_personal:
+                queue[:, _LOW] += 1 + self._n_keyed + np.arange(len(batch))
+                self._n_keyed += len(batch)
             shown = 0
             while len(queue):  # everyone takes their first step, then their second, so that look-ups overlap in time
                 n_new = _look_up(queue, self._memo.rows, self._memo.claims, self._new_people)
                 if n_new:
-                    self._take_steps(out, shown, self._new_people[:n_new])
-                queue = queue[: _advance(levels, seeds, shown, queue, self._memo, n_new, out)]
+                    self._take_steps(out, shown, self._new_people[:n_new], work)
+                queue = queue[: _advance(levels, seeds, shown, queue, self._memo, n_new, carried, out)]
                 shown += 1
 
-    def _take_steps(self, tests: Tests, shown: int, people: Ints) -> None:
+    def _take_steps(self, tests: Tests, shown: int, people: Ints, work: Work) -> None:
         def answers_of(rows: Ints) -> Levels:
             chosen = people[rows]
             return as_columns(tests.path[chosen, :shown], tests.given[chosen, :shown], len(self._plan.bank))
 
         outcomes = self._new_outcomes
-        self._step_rows(*plan_arguments(self._arrays), tests.path, tests.given, shown, people, self._work, outcomes)
+        self._step_rows(*plan_arguments(self._arrays), tests.path, tests.given, shown, people, work, outcomes)
         force_classes(self._plan, answers_of, outcomes.scales[: len(people)])
         for number, scale in enumerate(self._plan.scales.values()):
             if not (self._with_bands and scale.band_names):
