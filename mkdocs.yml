@@ -21,6 +21,7 @@ nav:
       - calibrate.md
       - simulate.md
       - design.md
+      - blueprints.md
       - learning.md
       - scores.md
       - domains.md

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from functools import partial
 
 import numpy as np
 from measure import DATA, row, seconds
@@ -62,7 +63,7 @@ def exposure():
     bank, specified = pool("fatigue_95")
     for what, protocol in (("12 items", ce.Protocol(max_items=12)), ("its blueprint", specified)):
         limited = protocol.override(max_exposure=0.25)
-        took = seconds(lambda: ce.simulate(bank, limited, n=1), repeats=1)  # noqa: B023
+        took = seconds(partial(ce.simulate, bank, limited, n=1), repeats=1)
         result = ce.simulate(bank, limited, n=N_PEOPLE, seed=7)
         row(f"fatigue, {what}, `max_exposure = 0.25`: highest rate", f"{result.exposure.share.max():.3f}")
         row(f"fatigue, {what}: finding the items' chances", f"{took:.2f} s")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -81,11 +82,6 @@ class Blueprint:
         return [row for resolved in self.rules for row in resolved.rows]
 
     @property
-    def included(self) -> list[int]:
-        """The items of the rules that need all of theirs."""
-        return [j for _, row in self.rules if 0 < row.amounts.sum() <= row.low for j in row.items.tolist()]
-
-    @property
     def digest(self) -> str:
         """A digest of what the bank's columns make of the rules."""
         return digest_of([(row.items.tolist(), row.amounts.tolist()) for _, row in self.rules])
@@ -125,9 +121,22 @@ class ShadowPlan:
         self._opening = [counting(f"asking {ids[j]} of everyone", [j], 1, 1) for j in test.opening]
         self._weights = self._starting_weights()
         start = assembled([*self._opening, *self._lengths, *self._rules], self._weights)
+        self._start = start
         self._n_places = min(max(HORIZON, 2 * len(start)), test.max_items)
         largest_bundle = max((len(resolved.row.items) for resolved in bundles), default=0)
         self.arrays = self._arrays(len(uneven), start, _MOVES + _MOVES_PER_BUNDLED_ITEM * largest_bundle)
+
+    @cached_property
+    def unavoidable(self) -> list[int]:
+        """The items that every test has, whatever its length: those that the rules name or imply."""
+        rows = [*self._opening, *self._rules, self._lengths[-1]._replace(high=math.inf)]
+        suspects = self._start
+        while True:
+            is_suspect = np.isin(range(len(self._order)), suspects)
+            kept = np.intersect1d(suspects, assembled(rows, -1.0 * is_suspect))
+            if len(kept) == len(suspects):
+                return list(kept.tolist())
+            suspects = kept
 
     def _starting_weights(self) -> Floats:
         """Return each item's information at the start. In a long test, only the best few are worth planning."""

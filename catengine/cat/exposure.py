@@ -18,8 +18,8 @@ from catengine.cat.walk import Tests, Walker
 from catengine.compute.arrays import Bools, Floats, Ints
 from catengine.irt.draw import Population
 
-_SMALL_ROUND, _MOST_SMALL_ROUNDS = 1000, 60  # people; each round finds the items that take over from the last
-_LAST_ROUNDS = (2000, 2000, 4000, 8000, 8000)
+# The people in a round, and the most rounds. Each round finds the items that take over from those limited before.
+_STAGES = ((1000, 60), (3000, 15), (8000, 10))
 _MOST_OCCASIONS = 4
 _LEAST_CHANCE = 2.0**-30
 
@@ -29,14 +29,13 @@ class Eligibility(NamedTuple):
     rates: Floats  # [item] the share of the last round's people who were shown it; 0 if every test must show it
 
 
-def sampling_error(rate: float, n_people: int = _LAST_ROUNDS[-1]) -> float:
+def sampling_error(rate: float, n_people: int = _STAGES[-1][0]) -> float:
     return math.sqrt(rate * (1 - rate) / n_people)
 
 
 def is_exempt(plan: Plan) -> Bools:
     """Return whether each item is one that the protocol demands of everyone."""
-    included = plan.blueprint.included if plan.protocol.blueprint else []
-    return np.isin(range(len(plan.bank)), [*plan.opening, *included])
+    return np.isin(range(len(plan.bank)), plan.shadow_plan.unavoidable if plan.protocol.blueprint else plan.opening)
 
 
 def _held_back(plan: Plan, steering: Steering, chances: Floats, seeds: Ints) -> Steering:
@@ -75,26 +74,21 @@ def _rates(plan: Plan, chances: Floats, n_people: int, rng: np.random.Generator)
 def eligibility(plan: Plan) -> Eligibility:
     """Return the chances that keep every item under the protocol's limit. They are the same in every run."""
     limit = plan.protocol.select.max_exposure
-    aim = limit - 2 * sampling_error(limit)
+    aim = limit - 3 * sampling_error(limit)
     rng = np.random.Generator(np.random.SFC64(0))
     exempt = is_exempt(plan)
-
-    def adjusted(chances: Floats, n_people: int) -> Eligibility:
-        rates = np.where(exempt, 0, _rates(plan, chances, n_people, rng))
-        return Eligibility((chances * aim / np.maximum(rates, aim / 2)).clip(_LEAST_CHANCE, 1), rates)
-
-    latest = Eligibility(np.ones(len(plan.bank)), np.ones(len(plan.bank)))
-    for _ in range(_MOST_SMALL_ROUNDS):
-        latest = adjusted(latest.chances, _SMALL_ROUND)
-        if latest.rates.max() < aim + 4 * sampling_error(aim, _SMALL_ROUND):
-            break
-    for n_people in _LAST_ROUNDS:
-        latest = adjusted(latest.chances, n_people)
-    return latest
+    chances = np.ones(len(plan.bank))
+    for n_people, most_rounds in _STAGES:
+        for number in range(most_rounds):
+            rates = np.where(exempt, 0, _rates(plan, chances, n_people, rng))
+            chances = (chances * aim / np.maximum(rates, aim / 2)).clip(_LEAST_CHANCE, 1)
+            if number > 0 and rates.max() < aim + 3 * sampling_error(aim, n_people):
+                break
+    return Eligibility(chances, rates)
 
 
-def with_exposure_limit(plan: Plan, steering: Steering, seeds: Ints) -> Steering:
+def with_exposure_limit(plan: Plan, steering: Steering, seeds: Ints | list[int]) -> Steering:
     """Return the steering of the people with these seeds, with any limit on exposure added."""
     if plan.protocol.select.max_exposure == 1:
         return steering
-    return _held_back(plan, steering, eligibility(plan).chances, seeds)
+    return _held_back(plan, steering, eligibility(plan).chances, np.asarray(seeds))

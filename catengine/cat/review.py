@@ -156,7 +156,7 @@ def always_shown(plan: Plan) -> set[int]:
     scales = plan.scales.values()
     is_limited_by_domain = plan.has_domains and any(scale.max_items < len(scale.bank) for scale in scales)
     if protocol.blueprint:
-        return opening | set(plan.blueprint.included)
+        return set(plan.shadow_plan.unavoidable)
     if is_limited_by_domain or plan.enemies:
         return opening
     stops_early = protocol.tree or any(scale.protocol.stop for scale in scales)

@@ -139,7 +139,7 @@ class Session:
 
     def _steering(self) -> Steering:
         steering = Histories.of_one(self._plan, self.earlier).steering if self.earlier else NO_STEERING
-        return with_exposure_limit(self._plan, steering, np.array([self.seed]))
+        return with_exposure_limit(self._plan, steering, [self.seed])
 
     def __repr__(self) -> str:
         item = self.next_item()

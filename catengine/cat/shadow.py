@@ -123,6 +123,18 @@ def weigh_items(plan: StepArrays, scale: Index, is_wanted: bool, work: Work) -> 
 
 
 @helper
+def close_passed_scales(plan: StepArrays, work: Work) -> None:
+    """Where each scale's items are asked together, let the plan take up no item of a scale that is left behind."""
+    shadow: Shadow = work.shadow  # type: ignore[assignment]
+    is_passed = False
+    for scale in range(work.states.size - 1, -1, -1):
+        if is_passed and not work.states[scale].is_eligible:
+            for j in range(plan.first_item[scale], plan.first_item[scale + 1]):
+                work.open[j] &= shadow.status[j] != LEFT_OUT
+        is_passed |= work.states[scale].n_shown > 0
+
+
+@helper
 def _set_limits(rows: BlueprintRows, shadow: Shadow, is_open: Bools) -> None:
     """Make room for the item that was asked last, if it was not a planned one."""
     for row in range(shadow.totals.size):
@@ -158,7 +170,7 @@ def _replace_skips(rows: BlueprintRows, shadow: Shadow, is_open: Bools) -> None:
 
 
 @helper
-def _drop_losses(rows: BlueprintRows, shadow: Shadow, is_open: Bools) -> None:
+def _drop_losses(rows: BlueprintRows, shadow: Shadow) -> None:
     """Leave out the planned items of finished scales: all at once or, if a rule needs some, one by one."""
     state: ShadowState = shadow.state[0]
     n_planned = state.n_planned
@@ -178,9 +190,19 @@ def _drop_losses(rows: BlueprintRows, shadow: Shadow, is_open: Bools) -> None:
             move(rows, shadow, j)
         else:
             place += 1
-    for j in range(shadow.status.size):  # such as items that go together
-        if shadow.status[j] == PLANNED and shadow.weights[j] < 0:
-            repair(rows, shadow, is_open, j, TIE)
+
+
+@helper
+def _push_out(rows: BlueprintRows, work: Work) -> None:
+    """Try a chain of moves for each planned item that is a loss, or is held back."""
+    shadow: Shadow = work.shadow  # type: ignore[assignment]
+    place = shadow.state[0].n_planned
+    while place > 0:  # a chain reorders the list, which may put an item off until the next step
+        place = min(place, shadow.state[0].n_planned) - 1
+        j = shadow.planned[max(place, 0)]
+        is_held = work.holds.size > 0 and work.holds[work.states[0].person, j] > 0
+        if shadow.status[j] == PLANNED and (is_held or shadow.weights[j] < 0):
+            repair(rows, shadow, work.open, j, 0.0)
 
 
 @helper
@@ -241,7 +263,8 @@ def update_shadow(rows: BlueprintRows, plan: StepArrays, work: Work, planned: Ar
     _set_limits(rows, shadow, work.open)
     _replace_skips(rows, shadow, work.open)
     for number in range(_N_PASSES):
-        _drop_losses(rows, shadow, work.open)
+        _drop_losses(rows, shadow)
+        _push_out(rows, work)
         mark_tight_rows(rows, shadow)
         has_improved = False
         for scale in range(work.states.size):

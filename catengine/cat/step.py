@@ -8,7 +8,14 @@ from catengine.cat.constraints import close_enemies, close_gate, keep_blocks_and
 from catengine.cat.domains import ANY_SCALE, borrow, choose_eligible, expected_gain, select_on_borrowed, whole_reason
 from catengine.cat.estimate import eap_by_product, estimate
 from catengine.cat.select import NO_HOLD, aim, best_items, next_hold
-from catengine.cat.shadow import has_planned_items, item_still_due, take_up_shadow, update_shadow, weigh_items
+from catengine.cat.shadow import (
+    close_passed_scales,
+    has_planned_items,
+    item_still_due,
+    take_up_shadow,
+    update_shadow,
+    weigh_items,
+)
 from catengine.cat.state import (
     GO_ON,
     NO_CLASS,
@@ -137,6 +144,8 @@ def _follow_blueprint(
     for scale in range(scales.size):
         is_to_come = ANY_SCALE < whose_turn < scale and scales[scale].reason == GO_ON
         weigh_items(plan, scale, work.states[scale].is_eligible or is_to_come, work)
+    if domains is not None and domains.together:
+        close_passed_scales(plan, work)
     update_shadow(blueprint, plan, work, planned)
     for scale in range(scales.size):
         work.states[scale].is_eligible |= has_planned_items(plan, scale, work)

@@ -54,7 +54,9 @@ def _n_places(arrays: StepArrays) -> int:
 
 def starting_plans(arrays: StepArrays, n_people: int) -> Array:
     """Return `Shadow.carried` for people who have answered nothing."""
-    return np.tile(np.empty(0, np.int16) if arrays.blueprint is None else arrays.blueprint.start, (n_people, 1))
+    if arrays.blueprint is None:
+        return np.empty((n_people, 0), np.int16)
+    return np.tile(arrays.blueprint.start, (n_people, 1))
 
 
 def for_people(work: Work, arrays: StepArrays, steering: Steering, carried: Array | None) -> Work:

@@ -28,7 +28,7 @@ from catengine.compute.jit import kernel, specialised
 MEMO_BYTES = 64_000_000  # for each thread
 _CACHED_SLOTS = 2**17  # a table of this size stays in the processor's cache
 _BATCH = 8192  # people who are walked together
-_MULTIPLIER = 0x5851F42D4C957F2D
+_MULTIPLIER = 0x5851F42D4C957F2D  # odd, so that no two keys become one
 _WORTH_SPECIALISING = 20_000  # people
 _PERSON, _LOW, _HIGH, _ROW = range(4)  # the columns of the queue: who, the two halves of their key, and their step
 
@@ -47,7 +47,6 @@ class Memo(NamedTuple):
     outcomes: Outcomes  # views of the same rows, so that a look-up reads one cache line
     scale_of: Ints  # [item]
     order_matters: bool  # whether a rule looks at which answer came last
-    multiplier: int  # odd
 
 
 class Tests(NamedTuple):
@@ -100,9 +99,17 @@ def _look_up(queue: Ints, rows: Ints, claims: Array, new_people: Ints) -> int:
 
 
 @kernel
-def _advance(
-    levels: Levels, seeds: Ints, shown: int, queue: Ints, memo: Memo, n_new: int, carried: Array, out: Tests
-) -> int:
+def _carry_plans(queue: Ints, planned: Array, carried: Array) -> None:
+    """Give each person the shadow test of their step, and make their key depend on the order of their answers."""
+    for entry in queue:
+        for place in range(carried.shape[1]):
+            carried[entry[_PERSON], place] = planned[entry[_ROW], place]
+        entry[_LOW] *= _MULTIPLIER
+        entry[_HIGH] *= _MULTIPLIER
+
+
+@kernel
+def _advance(levels: Levels, seeds: Ints, shown: int, queue: Ints, memo: Memo, n_new: int, out: Tests) -> int:
     """Give each person their next item or their result, and file the new steps. Return how many people go on."""
     bits, rows, outcomes = memo.bits, memo.rows, memo.outcomes
     n_going_on = 0
@@ -120,10 +127,8 @@ def _advance(
         out.path[person, np.uint64(shown)] = j
         out.given[person, np.uint64(shown)] = level
         answer = np.uint8(level + 1)
-        for planned in range(carried.shape[1]):
-            carried[person, planned] = outcomes.planned[row, planned]
-        low = queue[place, _LOW] * memo.multiplier ^ bits[j, answer, 0]
-        high = queue[place, _HIGH] * memo.multiplier ^ bits[j, answer, 1]
+        low = queue[place, _LOW] ^ bits[j, answer, 0]
+        high = queue[place, _HIGH] ^ bits[j, answer, 1]
         if memo.order_matters and answer > 0:  # move the scale's mark from its last answer to this one
             low ^= bits[j, -1, 0]
             for position in range(shown - 1, -1, -1):
@@ -182,7 +187,6 @@ class Walker:
             outcomes=outcomes_in(rows, arrays),
             scale_of=np.array(plan.scale_numbers),
             order_matters=bool(arrays.stop.rules["se_gain"].any()),
-            multiplier=1 if arrays.blueprint is None else _MULTIPLIER,
         )
         self._new_outcomes = outcomes_in(rows[n_slots:], arrays)
         self._work = workspace(arrays)
@@ -210,7 +214,9 @@ class Walker:
                 n_new = _look_up(queue, self._memo.rows, self._memo.claims, self._new_people)
                 if n_new:
                     self._take_steps(out, shown, self._new_people[:n_new], work)
-                queue = queue[: _advance(levels, seeds, shown, queue, self._memo, n_new, carried, out)]
+                if carried.size:
+                    _carry_plans(queue, self._memo.outcomes.planned, carried)
+                queue = queue[: _advance(levels, seeds, shown, queue, self._memo, n_new, out)]
                 shown += 1
 
     def _take_steps(self, tests: Tests, shown: int, people: Ints, work: Work) -> None:

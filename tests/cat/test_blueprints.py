@@ -78,6 +78,8 @@ def check_case(seed, size=None):
             assert session.result.n_items <= protocol.max_items, seed
         if not (skips or changes):
             assert keeps_lengths(bank, protocol, session.responses), seed
+            domains = [bank.item_named(name).domain for name in session.responses]
+            assert not protocol.together or domains == sorted(domains), seed
         taps = int(rng.integers(1, len(pending) + 1))
         resumed = ce.Session.from_log(bank, protocol, session.log[:taps], seed=session.seed)
         assert getattr(resumed.next_item(), "id", None) == pending[taps - 1], seed

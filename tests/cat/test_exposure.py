@@ -62,6 +62,13 @@ def test_a_limit_that_the_bank_is_too_small_for_is_a_fault_that_can_be_forced():
     assert finished(ce.Session(BANK, protocol, force=True)).result.n_items == 10
 
 
+def test_an_item_that_the_rules_imply_is_exempt_from_the_limit():
+    rules = [{"items": ["q0", "q1"], "min": 1}, {"items": ["q1"], "max": 0}]
+    result = ce.simulate(BANK, ce.Protocol(max_items=4, blueprint=rules).override(max_exposure=0.3), n=2000)
+    assert result.warnings == []
+    assert list(result.exposure.query("share > 0.35")["item"]) == ["q0", "q7"]
+
+
 def test_a_population_that_differs_from_the_prior_is_warned_of_and_can_be_stated():
     protocol, patients = ce.Protocol(max_items=3).override(max_exposure=0.2), ce.Normal(mean=2, sd=0.5)
     bank = described_bank(np.random.default_rng(4), 60)

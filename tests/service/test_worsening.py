@@ -182,6 +182,20 @@ def test_the_last_result_chooses_the_items_as_it_does_in_a_session(clinic, short
     assert adaptive_visits(clinic(database, short=short)) == expected
 
 
+def test_a_patients_visits_rotate_their_items_as_sessions_do(clinic, write, database):
+    rules = "max_items = 2\nblueprint = [{ where = { id = ['gad1', 'gad2'] }, max = 1 }]\n"
+    path = write("diary.toml", rules + "[select]\nkind = 'mfi'\navoid_repeats = 2")
+    bank, protocol, results = ce.load_bank("gad7"), ce.load_protocol(path), []
+    client = clinic(database, diary={"bank": "gad7", "protocol": str(path)})
+    for _ in range(4):
+        session = ce.Session(bank, protocol, earlier=results)
+        while item := session.next_item():
+            session.answer(item.id, 1)
+        results.append(session.result)
+        assert visit(client, answers(worry=1), test="diary")["shown"] == list(session.responses)
+    assert len({name for result in results[:3] for name in result.answers}) == 6
+
+
 def test_a_stranger_learns_nothing_from_the_first_item_and_a_clinic_can_opt_out(clinic, short):
     client = clinic(short=short, plain=short | {"use_earlier": False})
     first, _ = adaptive_visits(client)
