@@ -14,6 +14,7 @@ from catengine.cat.shadow import HORIZON
 from catengine.cat.state import NO_ITEM, SKIPPED, UNASKED, BlueprintRows, Sparse
 from catengine.compute.arrays import Array, Floats, Ints, Levels
 from catengine.errors import InputError, listed
+from catengine.findings import Finding
 from catengine.irt.models import parameters, precision_curves
 from catengine.spec.bank import Bank
 from catengine.spec.blueprint import BlueprintRule, Columns, titles
@@ -59,7 +60,7 @@ def _resolved(rule: BlueprintRule, title: str, columns: Columns) -> ResolvedRule
 
 
 class Blueprint:
-    """The rules of a blueprint, for a bank's items by their positions. `absent` has the values that no item has."""
+    """The rules of a blueprint, for a bank's items by their positions."""
 
     def __init__(self, bank: Bank, rules: Sequence[BlueprintRule]) -> None:
         columns = Columns(bank)
@@ -73,9 +74,19 @@ class Blueprint:
             n_entries += len(self.rules[-1].row.items)
             if n_entries > _MOST_ENTRIES:
                 raise InputError(f"The rules of a blueprint can be about {_MOST_ENTRIES:,} items in all.")
-        self.absent = list(dict.fromkeys(columns.absent))
+        self.warnings = []
+        if absent := list(dict.fromkeys(columns.absent)):
+            message = f"The blueprint names {listed(absent)}, which no item has. Check the spelling."
+            self.warnings.append(Finding("blueprint_value_absent", message))
+        if empty := [row.rule for _, row in self.rules if not row.items.size]:
+            self.warnings.append(Finding("blueprint_rule_empty", f"No item falls under {listed(empty, 3)}."))
         orders = [resolved.row.amounts for resolved in self.rules if resolved.rule.order_by]
         self.order: Ints = orders[0].astype(np.int64) if orders else np.zeros(len(bank), np.int64)
+        self.bundle_of = np.arange(len(bank))  # the first item of those that each is asked with, all or none
+        for rule, row in self.rules:
+            if rule.all_or_none and row.items.size:
+                is_joined = np.isin(self.bundle_of, self.bundle_of[row.items])
+                self.bundle_of[is_joined] = self.bundle_of[is_joined].min()
 
     @property
     def rows(self) -> list[Row]:
@@ -100,8 +111,7 @@ class ShadowPlan:
         self._order = blueprint.order.copy()
         self._order[test.opening] = 0  # they come first in any case
         self._step_position = np.argsort(np.concatenate([scale.members for scale in scales.values()]))
-        bundles = [resolved for resolved in blueprint.rules if resolved.rule.all_or_none]
-        uneven = [row for resolved in bundles for row in resolved.rows]
+        uneven = [row for resolved in blueprint.rules if resolved.rule.all_or_none for row in resolved.rows]
         uneven += [row for resolved in blueprint.rules if resolved.rule.sum for row in resolved.rows]
         counts = [row for rule, row in blueprint.rules if not (rule.sum or rule.all_or_none or rule.order_by)]
         for names in test.protocol.select.never_together:
@@ -123,8 +133,7 @@ class ShadowPlan:
         start = assembled([*self._opening, *self._lengths, *self._rules], self._weights)
         self._start = start
         self._n_places = min(max(HORIZON, 2 * len(start)), test.max_items)
-        largest_bundle = max((len(resolved.row.items) for resolved in bundles), default=0)
-        self.arrays = self._arrays(len(uneven), start, _MOVES + _MOVES_PER_BUNDLED_ITEM * largest_bundle)
+        self.arrays = self._arrays(len(uneven), start, blueprint.bundle_of)
 
     @cached_property
     def unavoidable(self) -> list[int]:
@@ -132,8 +141,8 @@ class ShadowPlan:
         rows = [*self._opening, *self._rules, self._lengths[-1]._replace(high=math.inf)]
         suspects = self._start
         while True:
-            is_suspect = np.isin(range(len(self._order)), suspects)
-            kept = np.intersect1d(suspects, assembled(rows, -1.0 * is_suspect))
+            is_suspect = np.isin(range(len(self._order)), suspects).astype(float)
+            kept = np.intersect1d(suspects, assembled(rows, -is_suspect))
             if len(kept) == len(suspects):
                 return list(kept.tolist())
             suspects = kept
@@ -152,7 +161,7 @@ class ShadowPlan:
         planned = self._step_position[np.setdiff1d(items, fixed)][: self._n_places]
         return np.pad(planned, (0, self._n_places - len(planned)), constant_values=NO_ITEM).astype(np.int16)
 
-    def _arrays(self, first_count: int, start: Ints, most_moves: int) -> BlueprintRows:
+    def _arrays(self, first_count: int, start: Ints, bundle_of: Ints) -> BlueprintRows:
         rows = [row._replace(items=self._step_position[row.items]) for row in (*self._rules, *self._lengths)]
         n_items = len(self._order)
         first_marked = max(first_count, len(rows) - _N_MARKS)
@@ -160,6 +169,12 @@ class ShadowPlan:
         for bit, row in enumerate(rows[first_marked:]):
             marks[row.items] |= np.uint64(1 << bit)
         matrix = matrix_of(rows, n_items)
+        sizes = np.bincount(bundle_of)
+        firsts = np.flatnonzero(sizes > 1)
+        next_in_bundle = np.arange(n_items)
+        for first in firsts:
+            members = self._step_position[bundle_of == first]
+            next_in_bundle[members] = np.roll(members, 1)
         return BlueprintRows(
             by_item=_sparse(matrix.tocsc()),
             by_row=_sparse(matrix),
@@ -171,7 +186,9 @@ class ShadowPlan:
             marks=marks,
             order=self._order[np.argsort(self._step_position)],
             start=self._planned(start, self._test.opening),
-            most_moves=most_moves,
+            bundles=self._step_position[firsts],
+            next_in_bundle=next_in_bundle,
+            most_moves=_MOVES + _MOVES_PER_BUNDLED_ITEM * int(sizes[firsts].max(initial=0)),
         )
 
     def solved_after(self, answers: Levels) -> Array:

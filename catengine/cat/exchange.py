@@ -136,7 +136,7 @@ def repair(rows: BlueprintRows, shadow: Shadow, is_open: Bools, forced: Index, l
     while True:
         if j != NO_ITEM:
             move(rows, shadow, j)
-            gain += shadow.weights[j] if shadow.status[j] == PLANNED else -shadow.weights[j]
+            gain += float(shadow.weights[j] if shadow.status[j] == PLANNED else -shadow.weights[j])
             shadow.moved[n_moved] = j
             n_moved += 1
         row = first_broken_row(shadow)

@@ -44,7 +44,8 @@ def _held_back(plan: Plan, steering: Steering, chances: Floats, seeds: Ints) -> 
     The hold grows with the margin of the draw. So a lower chance still helps where a test runs out of eligible items.
     """
     limited = np.flatnonzero(chances < 1)
-    draws = uniform(seeds[:, None], FIRST_EXPOSURE_DRAW + limited)
+    drawn_with = plan.blueprint.bundle_of[limited] if plan.protocol.blueprint else limited
+    draws = uniform(seeds[:, None], FIRST_EXPOSURE_DRAW + drawn_with)
     margins = np.ceil(np.log2(np.maximum(draws / chances[limited], 1))).astype(np.int16)
     holds = steering.holds.copy() if steering.holds.size else np.zeros((len(seeds), len(chances)), np.int16)
     holds[:, limited] += margins * np.int16(plan.protocol.select.avoid_repeats + 1)

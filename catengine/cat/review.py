@@ -262,12 +262,6 @@ def _overexposed(plan: Plan) -> Iterator[Finding]:
         )
 
 
-def _absent_values(plan: Plan) -> Iterator[Finding]:
-    if plan.protocol.blueprint and plan.blueprint.absent:
-        message = f"The blueprint names {listed(plan.blueprint.absent)}, which no item has. Check the spelling."
-        yield Finding("blueprint_value_absent", message)
-
-
 @once_per_plan
 def review(plan: Plan, use: Use) -> Review:
     """Return the faults of a bank and a protocol for this use, and what else may not work as meant."""
@@ -282,4 +276,5 @@ def review(plan: Plan, use: Use) -> Review:
     if use == Use.PATIENTS:
         faults += _unasked_critical(plan)
     warnings = [*_late_on_card(plan), *cut_offs.warnings, *_imprecise(plan), *_spread_thin(plan)]
-    return Review(tuple(faults), (*warnings, *_pretest_mismatch(plan), *_absent_values(plan)))
+    warnings += plan.blueprint.warnings if plan.protocol.blueprint else []
+    return Review(tuple(faults), (*warnings, *_pretest_mismatch(plan)))

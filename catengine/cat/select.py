@@ -184,7 +184,7 @@ def best_items(
             break
         if uncommon is not None and hold_on(start + j, scale, work) != hold:
             continue
-        if blueprint is not None and not may_ask(blueprint, np.uint64(start + j), work):
+        if blueprint is not None and not may_ask(blueprint, plan, np.uint64(start + j), work):
             continue
         merit = 0.0  # for a random pick
         if by_fisher:

@@ -34,7 +34,7 @@ from catengine.cat.state import (
     StepArrays,
     Work,
 )
-from catengine.compute.arrays import Array, Bools, Index, record_type
+from catengine.compute.arrays import Array, Bools, Floats, Index, record_type
 from catengine.compute.jit import helper, large_helper
 
 HORIZON = 50  # items are planned beyond this number only where a rule needs them
@@ -132,6 +132,18 @@ def close_passed_scales(plan: StepArrays, work: Work) -> None:
             for j in range(plan.first_item[scale], plan.first_item[scale + 1]):
                 work.open[j] &= shadow.status[j] != LEFT_OUT
         is_passed |= work.states[scale].n_shown > 0
+
+
+@helper
+def _share_weights(rows: BlueprintRows, weights: Floats) -> None:
+    """Give the items of each bundle their mean weight, since they come and go together."""
+    for first in rows.bundles:
+        total, size, j = weights[first], 1, rows.next_in_bundle[first]
+        while j != first:
+            total, size, j = total + weights[j], size + 1, rows.next_in_bundle[j]
+        for _ in range(size):
+            weights[j] = total / size
+            j = rows.next_in_bundle[j]
 
 
 @helper
@@ -244,6 +256,8 @@ def _improve_with(rows: BlueprintRows, plan: StepArrays, scale: Index, n_chains:
         j = np.uint64(start + ranked[place])
         if not (work.open[j] & (shadow.status[j] == LEFT_OUT) & (shadow.weights[j] > least)):
             continue
+        if rows.next_in_bundle[j] != np.int64(j):
+            continue
         if not _enters_simply(rows, shadow, j):
             n_chains -= 1
             may_try = n_chains >= 0 or shadow.state[0].n_planned == 0
@@ -255,18 +269,50 @@ def _improve_with(rows: BlueprintRows, plan: StepArrays, scale: Index, n_chains:
     return has_improved
 
 
+@helper
+def _improve_with_bundles(rows: BlueprintRows, work: Work) -> bool:
+    """Try each bundle that is left out in the shadow test. Return whether any came in."""
+    shadow: Shadow = work.shadow  # type: ignore[assignment]
+    has_improved = False
+    for j in rows.bundles:
+        if work.open[j] and shadow.status[j] == LEFT_OUT and shadow.weights[j] > _least_useful_weight(rows, shadow):
+            has_improved |= repair(rows, shadow, work.open, j, 0.0)
+    return has_improved
+
+
+@helper
+def _due_bundle(rows: BlueprintRows, shadow: Shadow) -> int:
+    state: ShadowState = shadow.state[0]
+    for j in shadow.planned[: state.n_planned]:
+        other = rows.next_in_bundle[j]
+        while other != j and shadow.status[other] != FIXED:
+            other = rows.next_in_bundle[other]
+        if other != j and rows.order[j] == state.lowest_order:
+            return int(j)
+    return NO_ITEM
+
+
+@helper
+def _are_bundled(rows: BlueprintRows, first: Index, second: Index) -> bool:
+    j = rows.next_in_bundle[first]
+    while j != first and j != second:
+        j = rows.next_in_bundle[j]
+    return bool(j == second)
+
+
 @large_helper
 def update_shadow(rows: BlueprintRows, plan: StepArrays, work: Work, planned: Array) -> None:
     """Bring the shadow test in line with the last answer and with the weights. Write its items to `planned`."""
     shadow: Shadow = work.shadow  # type: ignore[assignment]
     state: ShadowState = shadow.state[0]
+    _share_weights(rows, shadow.weights)
     _set_limits(rows, shadow, work.open)
     _replace_skips(rows, shadow, work.open)
     for number in range(_N_PASSES):
         _drop_losses(rows, shadow)
         _push_out(rows, work)
+        has_improved = _improve_with_bundles(rows, work)
         mark_tight_rows(rows, shadow)
-        has_improved = False
         for scale in range(work.states.size):
             has_improved |= _improve_with(rows, plan, scale, _N_CHAINS if number == 0 else 0, work)
         if not has_improved:
@@ -277,6 +323,7 @@ def update_shadow(rows: BlueprintRows, plan: StepArrays, work: Work, planned: Ar
         if place < state.n_planned:
             planned[place] = shadow.planned[place]
             state.lowest_order = min(state.lowest_order, rows.order[shadow.planned[place]])
+    state.due_bundle = _due_bundle(rows, shadow)
 
 
 @helper
@@ -289,10 +336,16 @@ def has_planned_items(plan: StepArrays, scale: Index, work: Work) -> bool:
 
 
 @helper
-def may_ask(rows: BlueprintRows, j: Index, work: Work) -> bool:
-    """Return whether the open item j is planned, or could be by one move. A loss may replace only another loss."""
+def may_ask(rows: BlueprintRows, plan: StepArrays, j: Index, work: Work) -> bool:
+    """Return whether the open item j is planned, or could be by one move. A loss may replace only another loss.
+
+    A scale finishes a bundle before it goes on, or each early item could commit the test to another.
+    """
     shadow: Shadow = work.shadow  # type: ignore[assignment]
     if rows.order[j] > shadow.state[0].lowest_order or shadow.status[j] == FIXED:
+        return False
+    due = shadow.state[0].due_bundle
+    if due != NO_ITEM and plan.scale_of[due] == plan.scale_of[j] and not _are_bundled(rows, due, np.int64(j)):
         return False
     is_gain = shadow.weights[j] > 0
     if shadow.status[j] == PLANNED or (is_gain and can_join(rows, shadow, j)):

@@ -206,6 +206,8 @@ class BlueprintRows(NamedTuple):
     first_marked: int  # the rows from here on, which are at most 64, have a bit in `marks`
     marks: Array  # [item] uint64: the marked rows that count it
     order: Ints  # [item] no item follows one of a higher order
+    bundles: Ints  # [bundle] one item of each set that is asked all or none
+    next_in_bundle: Ints  # [item] it leads round the item's bundle; the item itself if it is in none
     start: Array  # [place] int16: the planned items before any answer, and then NO_ITEM
     most_moves: int  # of one repair
 
@@ -259,6 +261,7 @@ class ShadowState:
 
     n_planned: int
     lowest_order: int  # of the planned items
+    due_bundle: int  # a planned item of a bundle that is begun and can go on now, or NO_ITEM
     at_low: Annotated[int, np.uint64]  # the marked rows that can lose no item
     at_high: Annotated[int, np.uint64]  # and those that can gain none
 

@@ -85,7 +85,7 @@ class ShortForm:
         ]
         if critical := summary["critical"]:
             sentences.append(f"It includes {listed(critical)} as critical: act on any flag, whatever the sum.")
-        return sentences
+        return [*sentences, *summary["warnings"]]
 
     @property
     def sum_scores(self) -> pd.DataFrame:
@@ -161,7 +161,9 @@ def _rules_of(blueprint: Protocol | Sequence[Any]) -> tuple[BlueprintRule, ...]:
         return Protocol(blueprint=blueprint).blueprint
     if not blueprint.blueprint:
         raise InputError(advice("The protocol that is given as {blueprint} has no blueprint."))
-    return (*blueprint.blueprint, *(BlueprintRule(items=names, max=1) for names in blueprint.select.never_together))
+    select = blueprint.select
+    first = [BlueprintRule(items=[name], min=1) for name in select.first]
+    return (*blueprint.blueprint, *first, *(BlueprintRule(items=names, max=1) for names in select.never_together))
 
 
 def _as_bank(full: Bank, chosen: list[int], title: str) -> Bank:
@@ -220,7 +222,9 @@ def short_form(
     """
     expect(bank, Bank, "load_bank()")
     refuse_failed(bank, force=force)
-    base = Protocol().override(always=names_of(always))
+    rules = _rules_of(blueprint)
+    also_always = blueprint.always if isinstance(blueprint, Protocol) else ()
+    base = Protocol(always=also_always).override(always=names_of(always))
     required = Plan(bank, base).always
     least_length = max(len(required), 1)
     if not least_length <= length <= len(bank):
@@ -233,12 +237,14 @@ def short_form(
     optional = [j for j in range(len(bank)) if j not in required]
     n_to_pick = length - len(required)
     exact = math.comb(len(optional), n_to_pick) <= _MAX_ENUMERATED_SETS and n_to_pick <= _MAX_ENUMERATED_SIZE
-    if rules := _rules_of(blueprint):
+    warnings: list[str] = []
+    if rules:
         from catengine.cat.blueprint import Blueprint  # SciPy's solver takes long to import
         from catengine.designer.assembled_form import best_under
 
-        search = "blueprint"
-        chosen = best_under(Blueprint(bank, rules), bank, required, length, information, prior_information, weights)
+        search, resolved = "blueprint", Blueprint(bank, rules)
+        warnings += resolved.warnings
+        chosen = best_under(resolved, bank, required, length, information, prior_information, weights)
     else:
         search, pick = ("exact", _best_by_enumeration) if exact else ("exchange", _best_by_exchange)
         picked = pick(information[optional], prior_information + information[required].sum(axis=0), weights, n_to_pick)
@@ -256,6 +262,7 @@ def short_form(
         "critical": [bank.ids[j] for j in required],
         "aim": aim,
         "search": search,
+        "warnings": warnings,
     }
     for prefix, item_information in (("", information[chosen]), ("full_", information)):
         variance = float(weights @ (1 / (prior_information + item_information.sum(axis=0))))

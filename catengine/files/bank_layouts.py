@@ -217,7 +217,7 @@ class Layout:
                 raise InputError(
                     f"{source}: column '{name}' looks like an item parameter, but has no place beside "
                     f"{listed(parameters)}. Write the bank with the columns item, a, b1, b2, …, or remove that column "
-                    "if it changes no probability."
+                    f"if it changes no probability. If it is for a blueprint, name it '{ATTRIBUTE_PREFIX}{name}'."
                 )
 
     def is_pretest(self, entry: ItemRow) -> bool:

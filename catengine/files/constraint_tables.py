@@ -165,6 +165,9 @@ def read_constraints(path: Path) -> Protocol:
             f"{path} is no table of TestDesign's constraints: it lacks {listed(absent)}. Any other protocol is a TOML "
             "file."
         )
+    for column in rows[0][1].keys() - {"onoff"}:
+        if any(name_key(cells[column]) == "off" for _, cells in rows):
+            raise InputError(f"{path} turns rules off in the column {column.upper()}. Name it ONOFF.")
     rules = []
     for line, cells in rows:
         name = cells.get("constraint_id") or cells.get("constraint") or ""

@@ -78,7 +78,8 @@ def _constraints(page: Page, result: Simulation) -> None:
         page.text(
             "The same people took the test again with no blueprint, limit on exposure or rotation. An item's exposure "
             "is the share of people who answered it; items that everyone must get are left out of the highest. The "
-            "overlap is the share of one person's items that another person answers too."
+            "overlap is the share of one person's items that another person answers too.",
+            "These are the figures of the last occasion." if result.runner.n_occasions > 1 else "",
         )
         page.table(result.cost, _CONSTRAINT_COLUMNS, **_CONSTRAINT_STYLES)
     if result.runner.n_occasions > 1:

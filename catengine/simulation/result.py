@@ -150,6 +150,8 @@ class Simulation:
             sentences += verdict.scale_sentences(name, figures, self.drawn)
         if self.plan.has_domains and self.summary["mean_items"]:
             sentences.append(verdict.gain_sentences(self.gain, self.summary["mean_items"], self.bank))
+        if self.plan.protocol.select.avoid_repeats and self.runner.n_occasions > 1:
+            sentences.append(verdict.rotation_sentence(self.occasions))
         return [*sentences, *verdict.outcome_sentences(self.summary), *self.faults]
 
     @property

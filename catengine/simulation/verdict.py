@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from catengine.cat.exposure import is_exempt
 from catengine.cat.plan import Plan
@@ -176,6 +177,17 @@ def length_lines(figures: Figures, part: ItemRules) -> Lines:
         for reason, count in figures["stopped_by"].items()
     ]
     return [("Respondents", respondents), ("Items asked", length), ("Stopped by", ", ".join(reasons))]
+
+
+def rotation_sentence(occasions: pd.DataFrame) -> str:
+    """Say what rotation costs on average. One occasion would mislead, since good and poor items take turns."""
+    means = occasions[occasions.occasion > 1].groupby("avoid_repeats").mean()
+    plain, rotated = means.iloc[0], means.iloc[1]
+    return (
+        f"From the second occasion on, rotation takes the tests that repeat an item from {plain.repeating:.0%} to "
+        f"{rotated.repeating:.0%}, their length from {plain.mean_items:.1f} to {rotated.mean_items:.1f} items, and "
+        f"their mean SE from {plain.mean_se:.3f} to {rotated.mean_se:.3f}."
+    )
 
 
 def constraint_lines(figures: Figures, plan: Plan) -> Lines:

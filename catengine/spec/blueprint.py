@@ -2,10 +2,11 @@
 
 import operator
 from collections.abc import Sequence
+from numbers import Real
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from catengine.compute.arrays import Bools, Floats
 from catengine.errors import InputError, listed, suggest
@@ -14,7 +15,8 @@ from catengine.spec.bank import Bank
 from catengine.spec.schema import Frozen, Names, name_key
 
 MAX_RULES = 20_000
-Amount = Annotated[int | float, Field(ge=0, le=1e9)]
+Amount = int | float
+_MOST = 1e9
 COMPARISONS = {"at_least": operator.ge, "at_most": operator.le, "above": operator.gt, "below": operator.lt}
 _TESTS = ("is", "not", *COMPARISONS)
 _OWN_COLUMNS = {"id": "id", "item": "id", "content": "content", "domain": "domain", "label": "label"}
@@ -55,6 +57,15 @@ class BlueprintRule(Frozen):
     all_or_none: bool = False
     order_by: str = ""
 
+    @field_validator("min", "max", mode="before")
+    @classmethod
+    def _sound_limit(cls, limit: Any, field: ValidationInfo) -> Any:
+        if field.field_name == "min" and isinstance(limit, str) and name_key(limit) == "all":
+            return "all"
+        if limit is not None and not (isinstance(limit, Real) and 0 <= float(limit) <= _MOST):
+            raise ValueError(f"'{field.field_name}' must be a number of 0 or more, not {limit!r}")
+        return limit
+
     @field_validator("where")
     @classmethod
     def _sound_conditions(cls, where: Any) -> Any:
@@ -73,16 +84,16 @@ class BlueprintRule(Frozen):
         has_limits = self.min is not None or self.max is not None
         has_set = bool(self.items) or self.where is not None
         if self.items and self.where is not None:
-            raise ValueError("a blueprint's rule names its items by 'items' or by 'where', not by both")
+            raise ValueError("a rule names its items by 'items' or by 'where', not by both")
         if has_limits + self.all_or_none + bool(self.order_by) != 1 or (self.sum and not has_limits):
-            raise ValueError("a blueprint's rule needs either limits ('min', 'max'), or 'all_or_none', or 'order_by'")
+            raise ValueError("a rule needs either limits ('min', 'max'), or 'all_or_none', or 'order_by'")
         if self.order_by and has_set:
             raise ValueError("'order_by' holds for all items, so its rule takes no 'items' or 'where'")
         if self.all_or_none and not has_set:
             raise ValueError("'all_or_none' needs its items. Give the rule 'items' or 'where'")
         numbers = [limit for limit in (self.min, self.max) if isinstance(limit, int | float)]
         if numbers != sorted(numbers):
-            raise ValueError(f"a blueprint's rule has min = {self.min} above max = {self.max}. Change one")
+            raise ValueError(f"min = {self.min} is above max = {self.max}. Change one")
         if not self.sum and any(limit % 1 for limit in numbers):
             raise ValueError("'min' and 'max' count items, so they are whole numbers. For a total, name its 'sum'")
         return self
@@ -110,6 +121,14 @@ class BlueprintRule(Frozen):
         return f"{self.min} to {self.max:g}" if self.min else f"at most {self.max:g}"
 
 
+def checked_rule(given: Any, number: int) -> BlueprintRule:
+    """Validate one rule of a protocol, so that a fault names it."""
+    try:
+        return BlueprintRule.checked(given, f"the blueprint's rule {number}")
+    except InputError as error:
+        raise ValueError(error.message) from None
+
+
 def _table_in_words(table: dict[str, Any]) -> str:
     parts = []
     for column, condition in table.items():
@@ -125,9 +144,9 @@ def titles(blueprint: Sequence[BlueprintRule]) -> list[str]:
 
 
 def _value_key(value: object) -> float | str:
-    """Return what a cell is compared by, so that 3 equals 3.0, and Impact equals impact."""
+    """Return what a cell is compared by, so that 3 equals 3.0 and 3,0, and Impact equals impact."""
     try:
-        number = float(str(value))
+        number = float(str(value).replace(",", "."))
     except ValueError:
         return name_key(value)
     return number if np.isfinite(number) else name_key(value)

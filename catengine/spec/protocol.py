@@ -11,12 +11,12 @@ from catengine.errors import listed
 from catengine.findings import advice
 from catengine.spec.about import Scale
 from catengine.spec.bank import MAX_ITEMS, Bank
-from catengine.spec.blueprint import MAX_RULES, BlueprintRule
+from catengine.spec.blueprint import MAX_RULES, BlueprintRule, checked_rule
 from catengine.spec.distribution import FittedDistribution
 from catengine.spec.item import Code
 from catengine.spec.options import Overrides
 from catengine.spec.overriding import overridden
-from catengine.spec.rules import BestItem, Card, Estimator, Rule, Selector, Theta, Tree
+from catengine.spec.rules import BestItem, Card, Estimator, Rule, Selection, Selector, Theta, Tree
 from catengine.spec.schema import Frozen, Names, digest_of
 
 
@@ -188,6 +188,12 @@ class Protocol(Frozen):
         data = dict(data)
         if isinstance(data.get("estimator"), str):
             data["estimator"] = data["estimator"].lower()
+        if misplaced := sorted(data.keys() & Selection.model_fields.keys()):
+            raise ValueError(f"'{misplaced[0]}' belongs under [select]")
+        if isinstance(data.get("select"), dict):
+            data["select"] = {"kind": "mfi"} | data["select"]
+        if isinstance(data.get("blueprint"), list | tuple):
+            data["blueprint"] = [checked_rule(given, number) for number, given in enumerate(data["blueprint"], 1)]
         if "select" in data:
             data["select"] = rule(data["select"])
         if isinstance(stop := data.get("stop"), str | dict | list | tuple):
@@ -230,6 +236,8 @@ class Protocol(Frozen):
             raise ValueError("a blueprint takes the place of content balancing. Write the shares as its rules")
         if self.blueprint and self.follow_gate:
             raise ValueError("a closed gate leaves out items that a blueprint may need. Remove one of the two")
+        if self.select.kind == "random" and any(rule.all_or_none for rule in self.blueprint):
+            raise ValueError("items that are asked all or none are planned by their information, and not at random")
         n_orders = sum(bool(rule.order_by) for rule in self.blueprint)
         if n_orders + self.together > 1:
             raise ValueError("a test has one order: by one 'order_by', or by 'together'. Keep one")

@@ -25,7 +25,8 @@ def generated_case(seed, size=None):
     together = bool(domains) and rng.random() < 0.5
     if not together and rng.random() < 0.3:
         rules.append({"order_by": "part"})
-    select = {"kind": str(rng.choice(["mfi", "mfi", "mpwi", "random"])), "randomesque": int(rng.choice([1, 1, 3]))}
+    kinds = ["mfi", "mfi", "mpwi", "klp" if any("all_or_none" in rule for rule in rules) else "random"]
+    select = {"kind": str(rng.choice(kinds)), "randomesque": int(rng.choice([1, 1, 3]))}
     select |= [{}, {"first": ["q0"]}, {"never_together": [["q1", "q2", "q4"]]}][rng.integers(3)]
     most = int(rng.integers(4, len(bank) + 1))
     fields = {"max_items": most, "min_items": int(rng.choice([1, 3, most])), "together": together}
@@ -170,6 +171,27 @@ def test_items_that_go_together_are_asked_when_they_are_worth_it():
     assert set(taken(ce.Protocol(max_items=3, blueprint=[{"items": best, "all_or_none": True}])).responses) == set(best)
 
 
+def in_testlets():
+    """Twenty testlets of five items, each of about one difficulty."""
+    bank = ce.Bank(items=sorted(described_bank(np.random.default_rng(6), 100).items, key=lambda item: item.b[0]))
+    return bank, [{"items": bank.ids[first : first + 5], "all_or_none": True} for first in range(0, 100, 5)]
+
+
+def test_a_testlet_is_finished_before_the_next_is_chosen_for_the_answers_so_far():
+    bank, rules = in_testlets()
+    tests = ce.simulate(bank, ce.Protocol(max_items=10, blueprint=rules), n=200).respondents["items"]
+    testlets = {tuple(bank.ids.index(name) // 5 for name in test.split()) for test in tests}
+    assert {(len(set(order[:5])), len(set(order[5:]))) for order in testlets} == {(1, 1)}
+    assert len(testlets) > 2
+
+
+def test_testlets_keep_a_limit_on_exposure():
+    bank, rules = in_testlets()
+    result = ce.simulate(bank, ce.Protocol(max_items=10, blueprint=rules, select={"max_exposure": 0.3}), n=4000)
+    assert result.warnings == []
+    assert result.summary["highest_exposure"] < 0.32
+
+
 def test_domains_stay_together_when_an_early_one_needs_more_than_its_share():
     bank = described_bank(np.random.default_rng(3), 24, "ab")
     protocol = ce.Protocol(max_items=8, together=True, blueprint=[{"where": {"domain": "a"}, "min": 6}])
@@ -201,6 +223,10 @@ def test_a_refusal_names_the_rules_that_conflict_and_no_others():
         ({"blueprint": [{"items": ["q1"]}]}, "needs either limits"),
         ({"blueprint": [{"items": ["q1"], "min": 2}]}, "cannot meet rule 1"),
         ({"blueprint": [{"min": 3, "max": 2}]}, "above max"),
+        ({"blueprint": [{"max": 2}, {"min": -1}]}, "rule 2: 'min' must be a number of 0 or more"),
+        ({"blueprint": [{"item": ["q1"], "max": 1}]}, "rule 1: unknown key 'item'. Did you mean items"),
+        ({"blueprint": [{"items": ["q1", "q2"], "all_or_none": True}], "select": "random"}, "not at random"),
+        ({"max_exposure": 0.5}, r"belongs under \[select\]"),
         ({"blueprint": [{"min": 0.5}]}, "whole numbers"),
         ({"blueprint": [{"sum": "topic", "max": 9}]}, "must hold numbers"),
         ({"blueprint": [{"where": {"words": {"over": 2}}, "max": 1}]}, "unknown test 'over'"),
@@ -217,6 +243,7 @@ def test_a_faulty_blueprint_is_refused_by_its_cause(fields, message):
 def test_a_misspelt_value_among_others_is_warned_of():
     protocol = ce.Protocol(max_items=3, blueprint=[{"where": {"topic": ["X", "why"]}, "max": 1}])
     assert "topic = why, which no item has" in ce.simulate(BANK, protocol, n=5).warnings[0]
+    assert "topic = why, which no item has" in ce.short_form(BANK, 3, blueprint=protocol).conclusion[-1]
 
 
 def test_a_log_of_other_items_is_completed_to_a_test_that_meets_the_blueprint():

@@ -13,7 +13,7 @@ BANK = """item,a,b1,first_code,Subdomain,n.words,level
 q1,1,0,0,Impact,4,3
 q2,1,0,0,impact,7,4
 q3,1,0,0,Experience,12,
-q4,1,0,0,NA,5,5.0
+q4,1,0,0,NA,5,"5,0"
 """
 
 
@@ -85,6 +85,11 @@ def test_every_type_is_read_and_a_rule_that_is_off_is_left_out(constraints):
 def test_what_is_not_supported_is_refused_by_name(constraints, row, message):
     with pytest.raises(ce.InputError, match=message):
         constraints(("C9", *row))
+
+
+def test_a_misspelt_column_of_switches_is_not_ignored(write):
+    with pytest.raises(ce.InputError, match="Name it ONOFF"):
+        ce.load_protocol(write("rules.csv", "TYPE,WHAT,CONDITION,LB,UB,ON_OFF\nNumber,Item,,3,3,OFF\n"))
 
 
 def test_a_specification_and_its_attributes_survive_saving(shared, tmp_path):
