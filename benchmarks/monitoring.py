@@ -16,9 +16,11 @@ from measure import row, seconds
 import catengine as ce
 from catengine.inputs.patients import Invitee
 from catengine.service import clock
+from catengine.service.audit import COMMAND_LINE
 from catengine.service.schedules.enrolments import Clinic, enrol
-from catengine.service.staff.accounts import Accounts
+from catengine.service.staff.accounts import Accounts, Rights
 from catengine.service.tables import INVITATIONS, SCHEDULES
+from catengine.service.teams import Placement
 
 KEY = "a-key-for-this-benchmark-only"
 ACCOUNT = {"name": "generated nurse", "password": "three unrelated words"}
@@ -47,7 +49,7 @@ def enrol_up_to(context, total):
     for first in range(access.scalar(sa.select(sa.func.count()).select_from(SCHEDULES)), total, 1000):
         starts = [today + timedelta(days=-10 if n % 3 == 0 else 3) for n in range(1000)]
         people = [Invitee(f"P{first + n}", start.isoformat(), None) for n, start in enumerate(starts)]
-        enrol(context.store, "intake", context.lineups["intake"].repeat, people, CLINIC, "benchmark")
+        enrol(context.store, "intake", context.lineups["intake"].repeat, people, CLINIC, Placement(), COMMAND_LINE)
     clock.now = real_now
     for concern, divisor in ((1, 4), (2, 11)):
         chosen = sa.select(INVITATIONS.c.id).where(INVITATIONS.c.number % divisor == 0)
@@ -70,7 +72,7 @@ def main(config):
     os.environ["CATENGINE_API_KEY"] = KEY
     with TestClient(ce.create_app(config)) as client:
         context = client.app.state.context
-        Accounts(context.store.access).add(*ACCOUNT.values(), True, None)
+        Accounts(context.store.access).add(*ACCOUNT.values(), Rights(), COMMAND_LINE, is_own=True)
         times = {}
         for total in (1000, 100_000):
             enrol_up_to(context, total)

@@ -26,14 +26,15 @@ from fastapi import FastAPI
 from measure import row, seconds
 
 from catengine.service.access import Access, Write
+from catengine.service.audit import COMMAND_LINE
 from catengine.service.database import connect, database_url
-from catengine.service.staff.accounts import Accounts
-from catengine.service.tables import ALERTS, SESSIONS
+from catengine.service.staff.accounts import Accounts, Rights
+from catengine.service.tables import ACCOUNTS, ALERTS, SESSIONS
 
 HERE = Path(__file__).parent
 OURS = ("catengine", "serve", "bss-nl", "--protocol", "bss-short", "--preview", "--sessions-per-minute", "9999999")
 HANGING = "away@example.org"
-ACCOUNT = {"name": "benchmark", "password": "a password for this benchmark"}
+PASSWORD = "a password for this benchmark"
 
 
 def bare_app():
@@ -148,12 +149,36 @@ def alert_delays(database, receivers, hanging):
     return {name: [end - tap for tap, end in zip(taps, times, strict=True)] for name, times in arrivals.items()}
 
 
-def worklist_seconds(database):
-    """The slowest of the worklist's views."""
-    with running(database, *OURS) as url, httpx.Client(base_url=url, trust_env=False) as client:
-        client.post("/staff/sign-in", data=ACCOUNT)
+def add_account(access, name, teams=None):
+    Accounts(access).add(name, PASSWORD, Rights(teams=teams), COMMAND_LINE)
+    access.together(Write(ACCOUNTS.update().values(must_change=False)))
+
+
+def worklist_seconds(database, config, name):
+    """The slowest of the worklist's views, for one account."""
+    with running(database, "catengine", "serve", config) as url, httpx.Client(base_url=url, trust_env=False) as client:
+        client.post("/staff/sign-in", data={"name": name, "password": PASSWORD})
         views = ("", "?show=above", "?show=below", "?show=unfinished", "?patient=nobody", "?band=none&test=bss-nl")
         return max(seconds(lambda view=view: client.get(f"/staff{view}").raise_for_status(), 20) for view in views)
+
+
+def worklists(database):
+    """Of ten teams, the smallest has 3% of the first sessions, and no later one. Each account's time is set against its own with few sessions."""
+    accounts = {"all patients": None, "two teams": ("t1", "t2"), "the smallest team": ("t0",)}
+    for name, teams in accounts.items():
+        add_account(Access(connect(database_url(database))), name, teams)
+    with tempfile.TemporaryDirectory() as folder:
+        config = Path(folder, "site.toml")
+        teams = "".join(f"[teams.t{n}]\n" for n in range(10))
+        config.write_text(f'[tests.bss-nl]\nbank = "bss-nl"\nprotocol = "bss-short"\npreview = true\n{teams}')
+        times = {}
+        for total in (1000, 1_000_000):
+            fill(database, total)
+            times[total] = {name: worklist_seconds(database, str(config), name) for name in accounts}
+    for name in accounts:
+        many, few = times[1_000_000][name], times[1000][name]
+        what = f"{database_url(database).get_backend_name()}, the worklist of {name}: a million sessions; a thousand"
+        row(what, f"{1000 * many:.1f} ms", f"{1000 * few:.1f} ms", many / few)
 
 
 def fill(database, total):
@@ -167,10 +192,15 @@ def fill(database, total):
         while (stored := connection.scalar(sa.select(sa.func.count()).select_from(SESSIONS))) < total:
             copies = sa.select(sa.literal_column(new_id), *others).limit(total - stored)
             connection.execute(SESSIONS.insert().from_select(["id", *others], copies))
+        number = SESSIONS.c.number
+        team = sa.case(((number <= 1000) & (number % 33 == 0), "t0"), else_="t" + sa.cast(number % 9 + 1, sa.Text))
+        connection.execute(SESSIONS.update().values(team=team))
         fixed = {"type": "flag.raised", "item": "bss12", "state": "open"}
-        alerts = sa.select(SESSIONS.c.id, SESSIONS.c.id, SESSIONS.c.updated, *map(sa.literal, fixed.values()))
+        alerts = sa.select(
+            SESSIONS.c.id, SESSIONS.c.id, SESSIONS.c.updated, SESSIONS.c.team, *map(sa.literal, fixed.values())
+        )
         connection.execute(
-            ALERTS.insert().from_select(["id", "session", "created", *fixed], alerts.where(SESSIONS.c.flagged))
+            ALERTS.insert().from_select(["id", "session", "created", "team", *fixed], alerts.where(SESSIONS.c.flagged))
         )
         # Or the database would be tidying up after this while it is timed.
         tidying = ["SET lock_timeout = 0", "VACUUM ANALYZE", "CHECKPOINT"]  # it may have to wait for autovacuum
@@ -196,17 +226,7 @@ def main(database):
     answering("alerts by webhook", *receivers.options["webhook"])
     answering("the same, by the route /answers", *receivers.options["webhook"], route="answers")
     answering("alerts by webhook and email", *receivers.options["webhook"], *receivers.options["email"])
-    Accounts(Access(connect(database_url(database)))).add(*ACCOUNT.values(), True, None)
-    fill(database, 1000)
-    few = worklist_seconds(database)
-    fill(database, 1_000_000)
-    many = worklist_seconds(database)
-    row(
-        f"{name}, the worklist: a million sessions; a thousand",
-        f"{1000 * many:.1f} ms",
-        f"{1000 * few:.1f} ms",
-        many / few,
-    )
+    worklists(database)
     answering("alerts by webhook, a million sessions stored", *receivers.options["webhook"])
 
 

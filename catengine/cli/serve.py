@@ -22,10 +22,14 @@ _SERVE_EXTRA = (
     "sqlalchemy",
     "alembic",
     "argon2",
+    "authlib",
+    "itsdangerous",
     "openpyxl",
+    "pyotp",
     "python_multipart",
     "segno",
     "standardwebhooks",
+    "zxcvbn",
 )
 Config = Annotated[Path | None, Argument(metavar="[CONFIG]", help="The config file that names the database.")]
 MaybeProtocol = Annotated[
@@ -99,6 +103,9 @@ def serve(
     staff_idle_minutes: Annotated[
         float | None, Option(metavar="N", help="Sign idle staff out after this long. Default: 15.")
     ] = None,
+    retention_days: Annotated[
+        int | None, Option(metavar="N", help="Remove records that are older than this, but no open flag.")
+    ] = None,
     force: Annotated[bool, Option("--force", help="Serve a bank or protocol in spite of a fault.")] = False,
     *,
     loading: o.Loading,
@@ -128,6 +135,7 @@ def serve(
         "sessions_per_minute": sessions_per_minute,
         "idle_minutes": idle_minutes,
         "staff_idle_minutes": staff_idle_minutes,
+        "retention_days": retention_days,
     }
     alerts = {
         "email": _split(email),

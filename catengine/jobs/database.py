@@ -1,4 +1,4 @@
-"""The jobs on a service's database: `export`, `backup`, `restore` and `staff`.
+"""The jobs on a service's database: `export`, `backup` and `restore`.
 
 Each takes the database's URL or path as `database`, or else a `config` file that names it.
 """
@@ -10,19 +10,16 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from catengine.display.text import aligned
 from catengine.errors import InputError
 from catengine.findings import advice
 from catengine.jobs.result import QUIET, JobResult, Listener
 from catengine.service import backups
-from catengine.service.access import Access
 from catengine.service.database import connect, connect_to_copy, database_url, shown, sqlite_path
 from catengine.service.settings import DEFAULT_DATABASE, load_settings
-from catengine.service.staff.accounts import Accounts, new_password
 from catengine.service.store import Store
 
 
-def _url(config: Path | None, database: str | None, must_exist: bool = True) -> sa.URL:
+def url_of(config: Path | None, database: str | None, must_exist: bool = True) -> sa.URL:
     if database and database.lower().endswith(".toml"):
         raise InputError(f"{database} is a config file. " + advice("Name it without {database}."))
     if config and not database:
@@ -37,7 +34,7 @@ def _url(config: Path | None, database: str | None, must_exist: bool = True) -> 
 
 
 @contextmanager
-def _disposing(engine: sa.Engine) -> Iterator[sa.Engine]:
+def disposing(engine: sa.Engine) -> Iterator[sa.Engine]:
     try:
         yield engine
     finally:
@@ -52,9 +49,9 @@ def export(*, config: Path | None = None, database: str | None = None, test: str
     """
     from catengine.service.export import exports  # pandas, which the other jobs do without
 
-    url = _url(config, database)
+    url = url_of(config, database)
     path = sqlite_path(url)
-    with _disposing(connect_to_copy(path) if path else connect(url)) as engine, Store(engine).snapshot() as snapshot:
+    with disposing(connect_to_copy(path) if path else connect(url)) as engine, Store(engine).snapshot() as snapshot:
         yield JobResult([], partial(exports, snapshot, test), private=True)
 
 
@@ -75,7 +72,7 @@ def backup(
 ) -> JobResult:
     """Copy the database to one file."""
     _check_backup_name(file)
-    url = _url(config, database)
+    url = url_of(config, database)
     n_sessions = backups.back_up(url, file, force)
     done = f"Backed up {shown(url)} to {file}, with {n_sessions:,} sessions. Keep it as private as the database."
     return JobResult([done])
@@ -86,64 +83,9 @@ def restore(
 ) -> JobResult:
     """Make a backup the database."""
     _check_backup_name(file)
-    url = _url(config, database, must_exist=False)
+    url = url_of(config, database, must_exist=False)
     n_sessions, former = backups.restore(url, file)
     done = f"Restored {n_sessions:,} sessions from {file} to {shown(url)}."
     if former:
         done += f"\nThe former database is kept as {former}. It may hold later answers and open flags."
     return JobResult([done])
-
-
-@contextmanager
-def _accounts(listener: Listener, url: sa.URL) -> Iterator[Accounts]:
-    with _disposing(connect(url)) as engine:
-        listener.announce([f"Accounts in {shown(url)}"], ())
-        yield Accounts(Access(engine))
-
-
-def _password_notice(name: str, password: str) -> str:
-    return (
-        f"The password of {name} is: {password}\nIt is shown only now, and can be changed after signing in at /staff."
-    )
-
-
-def add_account(
-    listener: Listener = QUIET,
-    *,
-    name: str,
-    who: str,
-    admin: bool = False,
-    config: Path | None = None,
-    database: str | None = None,
-) -> JobResult:
-    """Add an account with a random password, and make the database if need be. `who` is for the audit log."""
-    password = new_password()
-    with _accounts(listener, _url(config, database, must_exist=False)) as accounts:
-        stored_name = accounts.add(name, password, admin, who)
-    return JobResult([_password_notice(stored_name, password)])
-
-
-def reset_password(
-    listener: Listener = QUIET, *, name: str, who: str, config: Path | None = None, database: str | None = None
-) -> JobResult:
-    """Give an account a new random password, and sign it out."""
-    password = new_password()
-    with _accounts(listener, _url(config, database)) as accounts:
-        accounts.set_password(name, password, who)
-    return JobResult([_password_notice(name, password)])
-
-
-def remove_account(
-    listener: Listener = QUIET, *, name: str, who: str, config: Path | None = None, database: str | None = None
-) -> JobResult:
-    """Remove an account, and sign it out."""
-    with _accounts(listener, _url(config, database)) as accounts:
-        accounts.remove(name, who)
-    return JobResult([f"The account of {name} is removed."])
-
-
-def list_accounts(listener: Listener = QUIET, *, config: Path | None = None, database: str | None = None) -> JobResult:
-    """List each account's name and role."""
-    with _accounts(listener, _url(config, database)) as accounts:
-        roles = [(account.name, "administrator" if account.admin else "staff") for account in accounts.all()]
-    return JobResult([aligned(roles) if roles else "There are none. Add one with: catengine staff add NAME"])

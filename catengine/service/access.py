@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from threading import Semaphore
@@ -197,6 +197,29 @@ class Access:
             return value
 
         return self._write(committed)
+
+    def rewrite(self, tables: Iterable[sa.Table]) -> None:
+        """Write SQLite's tables anew. As it splits pages, it leaves copies of rows that no deletion overwrites.
+
+        VACUUM would do that too, but it moves the row by which `FileWatch` knows the file.
+        """
+
+        def work(connection: sa.Connection) -> None:
+            connection.exec_driver_sql("PRAGMA foreign_keys=OFF")  # or emptying a table would cascade
+            try:
+                with transaction(connection, "BEGIN IMMEDIATE"):
+                    self._check_files(connection, writing=True)
+                    for table in tables:
+                        connection.exec_driver_sql(f"CREATE TEMPORARY TABLE kept AS SELECT * FROM {table.name}")
+                        connection.exec_driver_sql(f"DELETE FROM {table.name}")
+                        connection.exec_driver_sql(f"INSERT INTO {table.name} SELECT * FROM kept")
+                        connection.exec_driver_sql("DROP TABLE kept")
+                    connection.commit()
+            finally:
+                connection.exec_driver_sql("PRAGMA foreign_keys=ON")
+
+        if self._engine.name == "sqlite":
+            self._write(work)
 
     def checkpoint(self) -> bool:
         """Move SQLite's write-ahead log into the database file, and empty it. Return False if a reader is in it."""

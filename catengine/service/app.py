@@ -23,6 +23,7 @@ from catengine.service.pages import page_routes
 from catengine.service.records import Record
 from catengine.service.respondent import respondent_routes
 from catengine.service.settings import Settings, load_settings
+from catengine.service.staff.provider import Provider
 from catengine.service.staff.routes import staff_routes
 from catengine.service.unsubscribe import unsubscribe_routes
 from catengine.spec.arguments import checks_arguments
@@ -75,18 +76,19 @@ def create_app(settings: Settings | str | Path) -> FastAPI:
     'catengine'
     """
     settings = settings if isinstance(settings, Settings) else load_settings(settings)
+    provider = Provider(settings) if settings.sso else None
     context = Context(settings)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        context.sender.start()
+        context.start()
         yield
         context.close()
 
     app = FastAPI(
         title="catengine", version=__version__, description=_ABOUT, docs_url=None, redoc_url=None, lifespan=lifespan
     )
-    app.state.context = context
+    app.state.context, app.state.provider = context, provider
     for routes in (respondent_routes, page_routes, unsubscribe_routes, keyholder_routes, fhir_routes):
         app.include_router(routes(context))
     app.include_router(staff_routes(), include_in_schema=False)
@@ -114,8 +116,10 @@ def create_app(settings: Settings | str | Path) -> FastAPI:
 
     for kind in (HTTPException, RequestValidationError, InputError):
         app.add_exception_handler(kind, _refuse)
-    app.add_middleware(Guard, origins=settings.origins)
+    if provider:
+        provider.keep_state_in(app, context.signature("single sign-on"))
+    app.add_middleware(Guard, origins=settings.origins, public_url=settings.public_url)
     if settings.origins:
         app.add_middleware(CORSMiddleware, allow_origins=settings.origins, allow_methods=["*"], allow_headers=["*"])
-    context.sender.start()  # an app that is mounted in another may never be told of its lifespan
+    context.start()  # an app that is mounted in another may never be told of its lifespan
     return app

@@ -35,7 +35,7 @@ class Backlog:
         Raise `UnavailableError` if the backlog is full.
         """
         try:
-            self._flush()
+            self.flush()
             self._access.together(write)
         except UnavailableError:
             with self._lock:
@@ -46,7 +46,8 @@ class Backlog:
                     self._retrying = True
                     Thread(target=self._retry, daemon=True).start()
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
+        """Write all that waits, or raise `UnavailableError`."""
         with self._lock:
             while batch := list(islice(self._waiting, _BATCH)):
                 self._access.together(*(self._waiting[key] for key in batch))
@@ -56,7 +57,7 @@ class Backlog:
     def _retry(self) -> None:
         while not self._closed.wait(RETRY_SECONDS):
             with suppress(UnavailableError):
-                self._flush()
+                self.flush()
             with self._lock:
                 if not self._waiting:
                     self._retrying = False
@@ -65,4 +66,4 @@ class Backlog:
     def close(self) -> None:
         self._closed.set()
         with suppress(UnavailableError):
-            self._flush()
+            self.flush()

@@ -6,8 +6,10 @@ import secrets
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, NamedTuple
 
+import sqlalchemy as sa
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from starlette.concurrency import run_in_threadpool
 
 from catengine.cat.earlier import Earlier
 from catengine.cat.session import Session
@@ -15,12 +17,14 @@ from catengine.embed.instrument import Instrument
 from catengine.embed.lineup import Lineup
 from catengine.errors import InputError, listed
 from catengine.findings import Finding, advice
+from catengine.service import audit
+from catengine.service.access import Write
 from catengine.service.alerts.events import alerts_between
 from catengine.service.alerts.outbox import PATIENTS, Outbox
+from catengine.service.alerts.receivers import Receivers
 from catengine.service.alerts.reminders import Reminders
 from catengine.service.alerts.sender import Sender, channels_of, receivers_digest
 from catengine.service.attempts import Attempts
-from catengine.service.audit import RecentViews
 from catengine.service.backlog import Backlog
 from catengine.service.claims import Claim
 from catengine.service.courses import History
@@ -28,11 +32,13 @@ from catengine.service.database import connect, database_url, shown
 from catengine.service.invitations import accept, find_invitation
 from catengine.service.private import api_key
 from catengine.service.records import ID, Record
+from catengine.service.retention import Retention
 from catengine.service.schedules import enrolments
 from catengine.service.schedules.schedule import Schedule
 from catengine.service.settings import Offer, Settings
 from catengine.service.sittings import FindEarlier, Sitting
 from catengine.service.store import Store
+from catengine.service.tables import AUDIT, SESSIONS
 from catengine.service.worsening import with_signs
 from catengine.spec.protocol import Normal
 
@@ -78,22 +84,24 @@ class Context:
         _refuse_unwatched_flags(settings, self.tests)
         self.lineups = settings.lineups(self.tests)
         has_schedules = any(battery.repeat for battery in settings.batteries.values())
-        channels = channels_of(settings.alerts, settings.site, has_schedules)
+        self.receivers = Receivers(settings.alerts, settings.teams)
+        channels = channels_of(self.receivers, settings.site, has_schedules)
         self.sends_reminders = PATIENTS in channels
         url = database_url(settings.database, settings.folder)
         self._key, self.key_place = api_key(settings.folder / settings.key_file)
         for name, instrument in self.tests.items():
             _compile(instrument, settings.tests[name])
         self.store = Store(connect(url))
-        self.outbox = Outbox(self.store.access, settings.alerts)
-        self.claim = Claim(self.store.access, receivers_digest(settings.alerts, channels), self.tests, shown(url))
+        self.outbox = Outbox(self.store.access, self.receivers)
+        self.claim = Claim(self.store.access, receivers_digest(self.receivers, channels), self.tests, shown(url))
         self.reminders = Reminders(
             self.store.access, self.outbox, self.lineups, settings.public_url, settings.alerts.reminders_per_minute
         )
         self.sender = Sender(self.store.access, self.outbox, self.reminders, self.claim, channels)
         self.backlog = Backlog(self.store.access)
         self.attempts = Attempts(self.store.access, self.backlog)
-        self.recent_views = RecentViews()
+        self.audit = audit.AuditLog(self.backlog, self.signature)
+        self.retention = Retention(self.store, self.audit, settings.retention_days)
         try:
             self.claim.acquire()
             for instrument in self.tests.values():
@@ -117,8 +125,15 @@ class Context:
         message = "No alerts are sent, because no email address or webhook is set. Flags show only on these pages."
         return [Finding("no_alert_receivers", message)]
 
+    def start(self) -> None:
+        """Start the threads, unless they run."""
+        self.sender.start()
+        self.retention.start()
+
     def close(self) -> None:
+        self.retention.stop()
         self.sender.stop()
+        self.audit.close()
         self.backlog.close()
         self.store.close()
 
@@ -235,10 +250,17 @@ class Context:
                 return before
             remembered = None
 
-    def delete(self, session: str, who: str, names_patient: bool = False) -> bool:
-        """Delete a session's sitting, as `Store.delete` does. `names_patient` puts their id in the audit log."""
+    def delete(self, session: str, who: audit.Actor) -> bool:
+        """Delete a session's sitting, as `Store.delete` does.
+
+        A program that deletes all that it stored of a patient leaves no id in its own entries of the audit log.
+        """
         first = self.sitting(session).first
-        is_erased = self.store.delete(first.id, who, first.participant if names_patient else None)
+        also = []
+        if who.name == audit.KEY_HOLDER and first.participant is not None:
+            is_last = ~sa.exists().where(SESSIONS.c.participant == first.participant)
+            also.append(Write(self.audit.forgetting(first.participant).where(AUDIT.c.who == who.name, is_last)))
+        is_erased = self.store.delete(first.id, who, first.participant, *also)
         if first.participant is not None and first.vouched:
             enrolments.reassess(self.store, first.participant)
         return is_erased
@@ -250,6 +272,10 @@ class Context:
     def is_key(self, given: str) -> bool:
         return secrets.compare_digest(given.encode("latin-1"), self._key.encode())  # as Starlette reads a header
 
-    async def require_key(self, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]) -> None:
+    async def require_key(
+        self, request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
+    ) -> None:
         if given is None or not self.is_key(given.credentials):
+            subject = "the API, with no key" if given is None else "the API, with a wrong key"
+            await run_in_threadpool(self.audit.refusal, audit.Actor.of(request, audit.STRANGER), subject)
             raise HTTPException(401, "This needs the key: Authorization: Bearer KEY.", {"WWW-Authenticate": "Bearer"})

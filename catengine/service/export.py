@@ -16,6 +16,7 @@ from catengine.inputs.rows.full_forms import FULL_FORM_COLUMN
 from catengine.service.records import SHORT_ID, Record
 from catengine.service.store import Snapshot
 from catengine.service.tables import SESSIONS
+from catengine.service.teams import Teams, within
 from catengine.spec.bank import Bank
 
 # New columns go last, so that each keeps its place.
@@ -104,7 +105,9 @@ def _with_short_ids(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{name: table[name].map(lambda id: id and id[:SHORT_ID]) for name in ids})
 
 
-def exports(store: Snapshot, test: str | None = None, short_ids: bool = False) -> dict[str, Iterator[str]]:
+def exports(
+    store: Snapshot, test: str | None = None, short_ids: bool = False, teams: Teams = None
+) -> dict[str, Iterator[str]]:
     """Each file's name and its text, which is read from the database piece by piece as it is wanted.
 
     With `short_ids`, the files hold only the start of each session's id, which opens no test.
@@ -116,7 +119,7 @@ def exports(store: Snapshot, test: str | None = None, short_ids: bool = False) -
     instruments = {digest: instrument for digest, instrument in instruments.items() if test in (None, instrument.name)}
 
     def table(digests: Iterable[str], columns: list[str], rows: Rows) -> Iterator[str]:
-        pages = store.pages(SESSIONS.c.instrument.in_(list(digests)))
+        pages = store.pages(SESSIONS.c.instrument.in_(list(digests)), within(teams, SESSIONS.c.team))
         pieces = (pd.DataFrame(list(rows(page)), columns=columns, dtype=object) for page in pages)
         return as_csv(map(_with_short_ids, pieces) if short_ids else pieces)
 

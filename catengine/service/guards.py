@@ -8,6 +8,7 @@ import traceback
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from threading import Lock
+from urllib.parse import urlsplit
 
 from fastapi import HTTPException
 from fastapi.responses import HTMLResponse, JSONResponse, Response
@@ -77,8 +78,9 @@ class RateLimit:
 class Guard:
     """The ASGI middleware. `origins` are the other sites that may embed a test."""
 
-    def __init__(self, app: ASGIApp, origins: Sequence[str]) -> None:
+    def __init__(self, app: ASGIApp, origins: Sequence[str], public_url: str | None) -> None:
         self._app, self._origins = app, origins
+        self._public_url = urlsplit(public_url or "")
         self._logged: set[str] = set()
         policy = (
             "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; img-src data:; "
@@ -91,6 +93,13 @@ class Guard:
             (b"referrer-policy", b"same-origin"),
             (b"x-content-type-options", b"nosniff"),
         ]
+
+    def _transport_headers(self, scope: Scope) -> list[tuple[bytes, bytes]]:
+        """Return HSTS under TLS. A service that shares its host, under a path, does not speak for the subdomains."""
+        if "https" not in (scope["scheme"], self._public_url.scheme):
+            return []
+        shares_host = self._public_url.path.strip("/") or scope.get("root_path")
+        return [(b"strict-transport-security", b"max-age=31536000" + (b"" if shares_host else b"; includeSubDomains"))]
 
     def _is_foreign(self, headers: Headers, allowed: Sequence[str]) -> bool:
         """Whether a page of another site, which is not `allowed`, sent the request.
@@ -156,7 +165,12 @@ class Guard:
         async def with_headers(message: Message) -> None:
             nonlocal reply_started
             if message["type"] == "http.response.start":
-                message["headers"] = [*message.get("headers", ()), policy, *self._headers]
+                message["headers"] = [
+                    *message.get("headers", ()),
+                    policy,
+                    *self._headers,
+                    *self._transport_headers(scope),
+                ]
                 reply_started = True
             await send(message)
 

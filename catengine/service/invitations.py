@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from catengine.errors import InputError
 from catengine.inputs.identity import LOOKALIKES_DIFFER_IN, canonical_id, id_key
 from catengine.inputs.patients import Invitee
-from catengine.service import audit
+from catengine.service import audit, teams
 from catengine.service.clock import from_now, timestamp
 from catengine.service.sittings import Sitting
 from catengine.service.store import Store, remove_sessions
@@ -93,6 +93,7 @@ class Prospect(NamedTuple):
     known: bool
     invitation: str | None  # the usable or finished one that the patient has for this visit
     done: bool
+    team: str | None
 
 
 def _stored_ids(connection: sa.Connection, patients: set[str]) -> set[str]:
@@ -109,7 +110,7 @@ def _stored_ids(connection: sa.Connection, patients: set[str]) -> set[str]:
     return stored
 
 
-def _known_ids(connection: sa.Connection, patients: set[str]) -> dict[str, str]:
+def known_ids(connection: sa.Connection, patients: set[str]) -> dict[str, str]:
     """Return how each known id is stored. Refuse another spelling of one, which would split a patient's history."""
     stored = sorted(_stored_ids(connection, patients))
     same = {canonical_id(stored_id): stored_id for stored_id in stored}
@@ -125,7 +126,7 @@ def _known_ids(connection: sa.Connection, patients: set[str]) -> dict[str, str]:
 
 
 def _prospects(
-    connection: sa.Connection, test: str, people: Sequence[Invitee], scheduled: bool
+    connection: sa.Connection, test: str, people: Sequence[Invitee], scheduled: bool, placement: teams.Placement
 ) -> dict[Invitee, Prospect]:
     """Match each person with their stored id, and with any link that they keep.
 
@@ -135,37 +136,44 @@ def _prospects(
     def key(patient: str, visit: str, group: str | None) -> tuple[str | None, ...]:
         return (patient,) if scheduled else (patient, canonical_id(visit), group)
 
-    known = _known_ids(connection, {person.patient for person in people})
+    known = known_ids(connection, {person.patient for person in people})
     of_known = sa.func.lower(INVITATIONS.c.participant).in_([sa.func.lower(patient) for patient in known.values()])
     kept = (
         status().in_(["on a schedule", "paused"]) if scheduled else status().in_(["not started", "under way", "done"])
     )
     rows = connection.execute(LINKS.where(of_known, INVITATIONS.c.test == test, kept))
     standing = {key(row.participant, row.visit, row.group): row for row in rows if bool(row.scheduled) == scheduled}
+    stored_teams = teams.stored_teams(connection, [known.get(person.patient, person.patient) for person in people])
     outcomes = {}
     for person in people:
         invitee = person._replace(patient=known.get(person.patient, person.patient))
         earlier = standing.get(key(invitee.patient, invitee.visit, invitee.group))
+        is_known = person.patient in known
+        team = placement.team_for(invitee.patient, stored_teams.get(invitee.patient), is_known)
         if earlier is None:
-            outcomes[person] = Prospect(invitee, person.patient in known, invitation=None, done=False)
+            outcomes[person] = Prospect(invitee, is_known, invitation=None, done=False, team=team)
         else:
-            outcomes[person] = Prospect(invitee, known=True, invitation=earlier.id, done=bool(earlier.done))
+            outcomes[person] = Prospect(invitee, is_known, invitation=earlier.id, done=bool(earlier.done), team=team)
     return outcomes
 
 
-def prospects(store: Store, test: str, people: Sequence[Invitee], scheduled: bool) -> dict[Invitee, Prospect]:
+def prospects(
+    store: Store, test: str, people: Sequence[Invitee], scheduled: bool, placement: teams.Placement
+) -> dict[Invitee, Prospect]:
     """Say what inviting or enrolling would do for each of these people, and store nothing."""
-    return store.access.read(lambda connection: _prospects(connection, test, people, scheduled))
+    return store.access.read(lambda connection: _prospects(connection, test, people, scheduled, placement))
 
 
-def _new_invitation(invitee: Invitee) -> dict[str, Any]:
+def _new_invitation(prospect: Prospect) -> dict[str, Any]:
     """Return the columns that differ between a list's invitations. The code is what a patient types on a tablet."""
+    invitee = prospect.invitee
     return {
         "id": secrets.token_hex(16),
         "code": "".join(secrets.choice(_CODE_SIGNS) for _ in range(_CODE_LENGTH)),
         "participant": invitee.patient,
         "visit": invitee.visit,
         "group": invitee.group,
+        "team": prospect.team,
     }
 
 
@@ -175,32 +183,46 @@ class Listed(NamedTuple):
     new: dict[Invitee, dict[str, Any]]  # the others' rows, which lack `expires` and are not stored yet
 
 
-def list_people(connection: sa.Connection, test: str, people: Sequence[Invitee], scheduled: bool) -> Listed:
-    """Put the links that people keep on their list, and return the rows of those that they need."""
+def list_people(
+    connection: sa.Connection,
+    test: str,
+    people: Sequence[Invitee],
+    scheduled: bool,
+    placement: teams.Placement,
+    who: audit.Actor,
+) -> Listed:
+    """Put people in their team, and the links that they keep on their list. Return the rows of those that they need."""
     today = timestamp()[:10]
     batch = digest_of([test, [(person.patient, person.visit, person.group) for person in people], today])
-    planned = _prospects(connection, test, people, scheduled).values()
+    planned = _prospects(connection, test, people, scheduled, placement).values()
+    if placement.team:
+        joining = [prospect.invitee.patient for prospect in planned if prospect.team == placement.team]
+        teams.assign(connection, joining, placement.team, who)
+    action, what = ("enrolled", f"in battery {test}") if scheduled else ("invited", f"to test {test}")
+    patients = dict.fromkeys(prospect.invitee.patient for prospect in planned)
+    connection.execute(audit.entries(who, action, [(f"a patient {what}", patient) for patient in patients]))
     kept = [prospect.invitation for prospect in planned if prospect.invitation]
     connection.execute(RELISTED.delete().where(RELISTED.c.batch == batch))
     if kept:
         connection.execute(RELISTED.insert(), [{"batch": batch, "invitation": invitation} for invitation in kept])
     common = {"batch": batch, "test": test, "created": timestamp()}
-    uninvited = [prospect.invitee for prospect in planned if not prospect.invitation]
-    return Listed(batch, kept, {invitee: _new_invitation(invitee) | common for invitee in uninvited})
+    uninvited = [prospect for prospect in planned if not prospect.invitation]
+    return Listed(batch, kept, {prospect.invitee: _new_invitation(prospect) | common for prospect in uninvited})
 
 
-def invite(store: Store, test: str, people: Sequence[Invitee], days: int, who: str) -> str:
+def invite(
+    store: Store, test: str, people: Sequence[Invitee], days: int, placement: teams.Placement, who: audit.Actor
+) -> str:
     """Make the invitations, and return their batch's name. A patient and visit keep a usable or finished link."""
     expires = from_now(days=days)
 
     def work(connection: sa.Connection) -> str:
-        batch, kept, new = list_people(connection, test, people, scheduled=False)
+        batch, kept, new = list_people(connection, test, people, False, placement, who)
         for table in (INVITATIONS, SESSIONS):
             ends_sooner = table.c.id.in_(kept), table.c.expires < expires
             connection.execute(table.update().where(*ends_sooner).values(expires=expires))
         if new:
             connection.execute(INVITATIONS.insert(), [row | {"expires": expires} for row in new.values()])
-        connection.execute(audit.entry(who, "invited", f"a list of {len(kept) + len(new):,} to test {test}"))
         return batch
 
     return store.access.atomically(work, exclusive=True)
@@ -266,7 +288,7 @@ def _subject(invitation: Any) -> str:
     )
 
 
-def end(connection: sa.Connection, invitations: Sequence[Any], who: str) -> None:
+def end(connection: sa.Connection, invitations: Sequence[Any], who: audit.Actor) -> None:
     """End these invitations. That ends the schedule of an enrolment, and erases its address."""
     ids = [invitation.id for invitation in invitations]
     ended = {"state": "ended", "overdue_from": None, "remind_at": None, "email": None}
@@ -279,11 +301,11 @@ def end(connection: sa.Connection, invitations: Sequence[Any], who: str) -> None
         connection.execute(audit.entry(who, "revoked", subject, invitation.participant))
 
 
-def revoke(store: Store, invitations: Sequence[Any], who: str) -> None:
+def revoke(store: Store, invitations: Sequence[Any], who: audit.Actor) -> None:
     store.access.atomically(lambda connection: end(connection, invitations, who))
 
 
-def _delete_unused(connection: sa.Connection, chosen: sa.ColumnElement[bool], who: str) -> int:
+def _delete_unused(connection: sa.Connection, chosen: sa.ColumnElement[bool], who: audit.Actor) -> int:
     """Delete those of the chosen invitations that hold no answer, with their empty sessions, and count them."""
     # The locks keep a link from being opened meanwhile. An answer that comes first makes the session's DELETE miss.
     invitations = connection.execute(LINKS.where(chosen, unused()).with_for_update(of=INVITATIONS)).all()
@@ -304,17 +326,18 @@ def _delete_unused(connection: sa.Connection, chosen: sa.ColumnElement[bool], wh
     return len(deleted)
 
 
-def delete_unused(store: Store, invitation: str, who: str) -> int:
+def delete_unused(store: Store, invitation: str, who: audit.Actor) -> int:
     chosen = INVITATIONS.c.id == invitation
     return store.access.atomically(lambda connection: _delete_unused(connection, chosen, who), exclusive=True)
 
 
-def delete_unused_of_list(store: Store, batch: str, who: str) -> int:
+def delete_unused_of_list(store: Store, batch: str, visible: teams.Teams, who: audit.Actor) -> int:
     """Delete a list's unused invitations. One that is on another list too only leaves this one, and keeps its link."""
-    made_here = INVITATIONS.c.batch == batch
+    is_visible = teams.within(visible, INVITATIONS.c.team)
+    made_here = (INVITATIONS.c.batch == batch) & is_visible
     relistings = RELISTED.c.invitation == INVITATIONS.c.id
     other_list = sa.select(sa.func.min(RELISTED.c.batch)).where(relistings).scalar_subquery()
-    unused_here = sa.select(INVITATIONS.c.id).where(on_list(batch), unused())
+    unused_here = sa.select(INVITATIONS.c.id).where(on_list(batch), is_visible, unused())
 
     def work(connection: sa.Connection) -> int:
         ids = connection.scalars(unused_here).all()

@@ -15,13 +15,14 @@ from starlette.types import Receive, Scope, Send
 
 from catengine.errors import suggest
 from catengine.service.alerts.register import acknowledge, find_alert, later_notes
-from catengine.service.audit import KEY_HOLDER
+from catengine.service.audit import KEY_HOLDER, Actor
 from catengine.service.clock import timestamp
 from catengine.service.context import Context
 from catengine.service.messages import Acknowledgement, Alert, Details, Label, OpenFlags, Problem, Summary, problems
-from catengine.service.records import Entry
+from catengine.service.records import SHORT_ID, Entry
 from catengine.service.store import OpenFlagError, Snapshot, Store
 from catengine.service.tables import SESSIONS
+from catengine.service.teams import Teams
 
 _EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC) for year in (2000, 9000))  # any zone of these fits UTC
 _STILL_ON_DISK = "The session is deleted. A reader keeps its bytes in the database's files until that reader ends."
@@ -55,12 +56,14 @@ class _FromSnapshot(StreamingResponse):
             self._pieces.close()
 
 
-def export_response(store: Store, file: str, test: str | None, short_ids: bool = False) -> Response:
+def export_response(
+    store: Store, file: str, test: str | None, short_ids: bool = False, teams: Teams = None
+) -> Response:
     """Stream one of the export's CSV files."""
     from catengine.service.export import exports  # pandas, which no respondent's route needs
 
     def text(snapshot: Snapshot) -> Iterator[str]:
-        files = exports(snapshot, test, short_ids)
+        files = exports(snapshot, test, short_ids, teams)
         if file not in files:
             raise HTTPException(404, f"There is no such export. {suggest(file, files)}")
         return files[file]
@@ -111,6 +114,11 @@ def keyholder_routes(context: Context) -> APIRouter:
             conditions.append(SESSIONS.c.pending.is_(None) if finished else SESSIONS.c.pending.is_not(None))
         if since is not None:
             conditions.append(SESSIONS.c.updated >= timestamp(min(max(since, _EARLIEST), _LATEST)))
+        # A search for an erased patient must not bring their id back.
+        is_stored = participant and context.store.access.scalar(sa.select(sa.exists().where(*conditions)))
+        filters = ", ".join(sorted(request.query_params))
+        subject = f"the sessions by {filters}" if filters else "all sessions"
+        context.audit.key_read(request, "read", subject, participant if is_stored else None)
 
         def json_array(snapshot: Snapshot) -> Iterator[str]:
             if test is not None and test not in context.lineups:
@@ -122,10 +130,11 @@ def keyholder_routes(context: Context) -> APIRouter:
         return _FromSnapshot(context.store, json_array, "application/json")
 
     @router.get("/sessions/{id}/result", response_model=Details)
-    def result(id: str) -> Response:
+    def result(request: Request, id: str) -> Response:
         """The result so far. It has a classification once the test is over."""
         sitting = context.sitting(id)
         record = next(record for record in sitting.records.values() if record.id == id)
+        context.audit.key_read(request, "read", f"the result {id[:SHORT_ID]} of test {record.test}", record.participant)
         instrument = sitting.lineup.tests[record.test]
         taken = sitting.taken if record.battery else []
         details = {
@@ -139,34 +148,39 @@ def keyholder_routes(context: Context) -> APIRouter:
         return JSONResponse(record.summary(instrument) | details)
 
     @router.delete("/sessions/{id}", status_code=204, responses=_DELETING)
-    def delete_session(id: str) -> Response:
+    def delete_session(request: Request, id: str) -> Response:
         """Delete a session and its answers for good, unless it has a flag that nobody has acknowledged.
 
         A battery's tests are deleted together, by the id of any of them.
         """
         try:
-            erased = context.delete(id, KEY_HOLDER)
+            erased = context.delete(id, Actor.of(request, KEY_HOLDER))
         except OpenFlagError as refusal:
             return JSONResponse({"detail": str(refusal), "alerts": refusal.alerts}, 409)
         return Response(status_code=204) if erased else JSONResponse({"detail": _STILL_ON_DISK}, 202)
 
     @router.get("/alerts/{id}")
-    def alert(id: str) -> Alert:
+    def alert(request: Request, id: str) -> Alert:
         """What an alert is about. Its id is `data.alert` in a webhook's body."""
         stored = find_alert(context.store.access, id)
+        subject = f"an alert of session {stored.session_number}" if stored.session else "a test alert"
+        context.audit.key_read(request, "read", subject, stored.participant)
         notes = later_notes(context.store.access, [id])[id]
         about = {"item": stored.item or None, "later_notes": notes}
         return Alert.model_validate({**stored._mapping, **about}, from_attributes=True)
 
     @router.post("/alerts/{id}/acknowledgement", responses=problems(400, 413))
-    def acknowledge_alert(id: str, body: Acknowledgement | None = None) -> Alert:
+    def acknowledge_alert(request: Request, id: str, body: Acknowledgement | None = None) -> Alert:
         """Close an alert and end its reminders. The first acknowledgement is the one that is kept."""
-        acknowledge(context.store.access, find_alert(context.store.access, id), KEY_HOLDER, body.note if body else "")
-        return alert(id)
+        who = Actor.of(request, KEY_HOLDER)
+        acknowledge(context.store.access, find_alert(context.store.access, id), who, body.note if body else "")
+        return alert(request, id)
 
     @router.get("/export/{file}", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
-    def export(file: str, test: Label | None = None) -> Response:
+    def export(request: Request, file: str, test: Label | None = None) -> Response:
         """One of the files of `catengine export`: sessions.csv, log.csv or responses.csv."""
+        subject = ascii(file[:100]).strip("'") + (f" of test {test}" if test else "")
+        context.audit.key_read(request, "exported", subject)
         return export_response(context.store, file, test)
 
     return router

@@ -17,6 +17,7 @@ class Start(_Request):
     test: Label | None = Field(None, description="A test or a battery. Needed where there are several.")
     participant: Label | None = Field(None, description="Your own id for this person.")
     group: Label | None = Field(None, description="For a bank with parameters per group.")
+    team: Label | None = Field(None, description="With the key: put the participant in this team.")
 
 
 class Discard(_Request):

@@ -20,7 +20,9 @@ def page_routes(context: Context) -> APIRouter:
     first_test = context.lineups[context.first_test.name]  # its help resources serve a link that leads to no test
     scripts = {"widget.js": widget_script(), "page.js": script("page.js")}
     staff_assets = files("catengine.service.staff") / "assets"
-    scripts |= {name: (staff_assets / name).read_text(encoding="utf-8") for name in ("clinic.js", "tablet.js")}
+    scripts |= {
+        name: (staff_assets / name).read_text(encoding="utf-8") for name in ("clinic.js", "forms.js", "tablet.js")
+    }
 
     @router.get("/", response_class=HTMLResponse, responses={404: {"description": "No such test."}, **problems(422)})
     async def page(test: str | None = None) -> Response:
@@ -39,6 +41,7 @@ def page_routes(context: Context) -> APIRouter:
     @router.get("/widget.js", include_in_schema=False)
     @router.get("/page.js", include_in_schema=False)
     @router.get("/clinic.js", include_in_schema=False)
+    @router.get("/forms.js", include_in_schema=False)
     @router.get("/tablet.js", include_in_schema=False)
     async def javascript(request: Request) -> Response:
         return Response(scripts[request.url.path.rpartition("/")[2]], media_type="text/javascript")

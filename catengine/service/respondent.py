@@ -8,12 +8,14 @@ from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.responses import JSONResponse, Response
 
 from catengine.embed.lineup import Place
+from catengine.service.audit import KEY_HOLDER, Actor
 from catengine.service.context import Context, NotDue
 from catengine.service.guards import RateLimit
 from catengine.service.messages import Answer, Change, Choices, Conflict, Discard, Label, Start, State, problems
 from catengine.service.records import Chosen
 from catengine.service.sittings import FindEarlier, Sitting
 from catengine.service.states import state_between_visits, state_of
+from catengine.service.teams import assign
 
 _WRITING = problems(400, 404, 410, 413, 422, 503)
 _CONFLICT = _WRITING | {
@@ -75,6 +77,12 @@ def respondent_routes(context: Context) -> APIRouter:
         has_key = context.is_key(request.headers.get("authorization", "").partition(" ")[2])
         if context.settings.is_invited_only(lineup.name) and not has_key:
             raise HTTPException(403, "This test is for invited patients only. Open your personal link.")
+        if start.team is not None:
+            if not has_key or start.participant is None:
+                raise HTTPException(403, "Only a request with the key and a participant can give a team.")
+            patients, team = [start.participant], context.settings.team_named(start.team)
+            who = Actor.of(request, KEY_HOLDER)
+            context.store.access.atomically(lambda connection: assign(connection, patients, team, who), exclusive=True)
         sitting = context.begin(lineup, start.participant, start.group, vouched=has_key)
         context.store.add(sitting)
         return JSONResponse(state_of(context, sitting))

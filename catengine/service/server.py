@@ -1,6 +1,5 @@
 """Run the app on uvicorn."""
 
-import ipaddress
 import logging
 import os
 import socket
@@ -22,7 +21,8 @@ from catengine.service.alerts.mail import SMTP_VARIABLE
 from catengine.service.app import create_app
 from catengine.service.context import Context
 from catengine.service.database import shown
-from catengine.service.settings import Settings, http_address
+from catengine.service.settings import Settings, http_address, is_loopback
+from catengine.service.staff.provider import RETURN_PATH
 from catengine.service.staff.sign_ins import SignIns
 
 _FOR_WORKERS = "CATENGINE_WORKER_SETTINGS"
@@ -76,17 +76,27 @@ def _banner(context: Context, host: str, port: int) -> str:
         lines += _battery_lines(context, lineup, link) if lineup.battery else _test_lines(lineup.first, link)
         if settings.is_invited_only(name):
             lines.append(("  Takes", "invited patients only"))
-    lines += [("Alerts", settings.alerts.describe()), ("Staff pages", f"{settings.site}/staff")]
+    lines += [("Alerts", context.receivers.describe()), ("Staff pages", f"{settings.site}/staff")]
     with suppress(UnavailableError):  # a locked database must not keep the service from starting
         if token := SignIns(context.store.access).setup_token():
             lines.append(("  First account", f"{settings.site}/staff/setup?token={token}  (works once, for a day)"))
+    if settings.is_public:
+        lines.append(("  Sign-in", "needs a second factor, since other machines can reach the service"))
+    if settings.sso:
+        lines.append(
+            ("  Single sign-on", f"by {settings.sso.issuer}, which must return to {settings.site}{RETURN_PATH}")
+        )
+    if settings.retention_days:
+        lines.append(
+            ("Retention", f"records older than {settings.retention_days:,} days are removed, but no open flag")
+        )
     lines += [
         ("Answers", f"are stored in {shown(context.store.engine.url)}"),
         ("Key", f"is kept in {context.key_place}"),
         ("API docs", f"{address}/docs"),
         ("May embed it", ", ".join(settings.origins) or "no other site; allow one with --origin"),
     ]
-    if not ipaddress.ip_address(host).is_loopback:
+    if not is_loopback(host):
         message = "Other machines can connect, without encryption. Put a TLS proxy in front."
         lines.append(("Warning", Finding("unencrypted_connections", message)))
     return aligned(lines)

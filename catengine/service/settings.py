@@ -1,17 +1,19 @@
 """What a service offers, and how: from the command's options, or from one config file."""
 
+import ipaddress
 import re
 import socket
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from catengine.cat.conditions import band_positions
 from catengine.embed.instrument import Instrument
 from catengine.embed.lineup import Lineup
-from catengine.embed.origins import checked_origins
+from catengine.embed.origins import LOOPBACK, checked_origins
 from catengine.embed.pages import IDLE_MINUTES
 from catengine.errors import InputError, suggest
 from catengine.files.banks import load_bank
@@ -20,7 +22,7 @@ from catengine.files.shipped import locate
 from catengine.files.wordings import wording_for
 from catengine.findings import advice
 from catengine.inputs.formats.text import read_toml
-from catengine.service.alerts.settings import AlertSettings
+from catengine.service.alerts.settings import AlertSettings, Team
 from catengine.service.clock import zone_named
 from catengine.spec.bank import Bank
 from catengine.spec.battery import Battery
@@ -41,6 +43,37 @@ def name_for(bank: str) -> str:
 
 def http_address(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def is_loopback(host: str | None) -> bool:
+    """Return whether a name or an address stands for this machine alone."""
+    try:
+        return ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return host in LOOPBACK
+
+
+class SingleSignOn(Frozen):
+    """The [sso] table of a config file. Each right lists the values of the claim that give it."""
+
+    issuer: str
+    client_id: str
+    label: str = "your organisation's account"
+    scope: str = "openid profile"
+    claim: str = "groups"
+    all_patients: tuple[str, ...] = ()
+    admin: tuple[str, ...] = ()
+    export: tuple[str, ...] = ()
+    provider_checks_second_factor: bool = False  # although its tokens do not say so
+
+    @model_validator(mode="after")
+    def _is_safe(self) -> Self:
+        url = urlsplit(self.issuer)
+        if not url.hostname or url.scheme not in (("https", "http") if is_loopback(url.hostname) else ("https",)):
+            raise ValueError("the 'issuer' of [sso] is the provider's address, which starts with https://")
+        if "openid" not in self.scope.split():
+            raise ValueError("the 'scope' of [sso] must include openid")
+        return self
 
 
 class Offer(BankOptions, Sampling):
@@ -97,6 +130,9 @@ class Settings(Frozen):
     public_url: Annotated[str, StringConstraints(pattern=r"^https?://\S+$")] | None = None
     open_fhir: bool = False
     alerts: AlertSettings = AlertSettings()
+    teams: dict[Name, Team] = Field({}, max_length=200)
+    sso: SingleSignOn | None = None
+    retention_days: int | None = Field(None, ge=1, le=50_000)
     staff_idle_minutes: float = Field(15, ge=1, le=720)
     sessions_per_minute: int = Field(6000, ge=1)  # from one address, to one worker
     idle_minutes: float = Field(IDLE_MINUTES, ge=1, le=1440)
@@ -126,6 +162,25 @@ class Settings(Frozen):
                         f"battery {name} lists '{part.test}', which is no test. {suggest(part.test, self.tests)}"
                     )
         return self
+
+    @model_validator(mode="after")
+    def _leaves_nobody_out(self) -> Self:
+        if any(team.has_channel for team in self.teams.values()) and not self.alerts.has_channel:
+            raise ValueError("teams have addresses, so [alerts] needs one too: for reminders, and patients of no team")
+        if self.sso and not (self.sso.all_patients or self.sso.admin or any(team.sso for team in self.teams.values())):
+            raise ValueError("[sso] lets nobody in. List values of its claim under 'all_patients', or a team's 'sso'")
+        return self
+
+    def team_named(self, name: str) -> str:
+        if name not in self.teams:
+            cure = suggest(name, self.teams) if self.teams else "Add a [teams.NAME] table to the config file."
+            raise InputError(f"There is no team '{name[:64]}'. {cure}")
+        return name
+
+    @property
+    def is_public(self) -> bool:
+        """Whether other machines can reach it, by its own address or by a proxy's."""
+        return not (is_loopback(self.host) and is_loopback(urlsplit(self.public_url or "//localhost").hostname))
 
     def is_invited_only(self, name: str) -> bool:
         """Whether a test or a battery needs a personal link. A battery must be no way around a test's own need."""

@@ -20,6 +20,7 @@ from catengine.service.grouping import GroupCommit
 from catengine.service.records import Record
 from catengine.service.sittings import Sitting
 from catengine.service.tables import ALERTS, INSTRUMENTS, INVITATIONS, SERVICE, SESSIONS
+from catengine.service.teams import team_of
 
 _PAGE = 2000  # sessions that a snapshot reads at once
 _RECENT = 2000  # sessions under way that are kept in memory
@@ -47,6 +48,13 @@ class OpenFlagError(Exception):
 
 def in_sitting(sitting: str) -> sa.ColumnElement[bool]:
     return (SESSIONS.c.id == sitting) | (SESSIONS.c.sitting == sitting)
+
+
+def refuse_open_flags(connection: sa.Connection, sessions: sa.ColumnElement[bool]) -> None:
+    """Raise `OpenFlagError` if any of these sessions has one. Lock them first, so that no answer raises one later."""
+    is_open = ALERTS.c.session.in_(sa.select(SESSIONS.c.id).where(sessions)), ALERTS.c.state == "open"
+    if open_alerts := connection.scalars(sa.select(ALERTS.c.id).where(*is_open)).all():
+        raise OpenFlagError(open_alerts)
 
 
 def _indexed(record: Record) -> dict[str, Any]:
@@ -87,7 +95,7 @@ class Store:
         self._closed = Event()
         self._erasing = Lock()
         stamp = self.access.stamp
-        self._insert = SESSIONS.insert().inline().values(updated=stamp)
+        self._insert = SESSIONS.insert().inline().values(updated=stamp, team=team_of(sa.bindparam("patient")))
         self._touch = SESSIONS.update().where(_IS_ROW).values(updated=stamp)
         self._update = self._touch.where(
             SESSIONS.c.revision == sa.bindparam("seen"),
@@ -142,7 +150,7 @@ class Store:
 
     def insertion(self, record: Record) -> Write:
         values = {name: value for name, value in vars(record).items() if name != "updated"}
-        return Write(self._insert, values | _indexed(record))
+        return Write(self._insert, values | _indexed(record) | {"patient": record.participant})
 
     def add(self, sitting: Sitting) -> None:
         self._write_stamped(self.insertion(sitting.first), sitting.id)
@@ -213,26 +221,27 @@ class Store:
         unused = SESSIONS.c.id == session, SESSIONS.c.revision == 0, SESSIONS.c.expires.is_(None), names_no_other
         return self.access.atomically(lambda connection: remove_sessions(connection, *unused)) > 0
 
-    def delete(self, session: str, who: str, participant: str | None = None) -> bool:
-        """Delete a sitting that has no open flag. Return False if a reader keeps its bytes in SQLite's files."""
+    def delete(self, session: str, who: audit.Actor, participant: str | None, *also: Write) -> bool:
+        """Delete a sitting that has no open flag, and write `also`. Return what `overwrite_deleted` does."""
 
         def work(connection: sa.Connection) -> None:
             named = sa.select(SESSIONS.c.number, SESSIONS.c.test, SESSIONS.c.battery).where(SESSIONS.c.id == session)
-            stored = connection.execute(named.with_for_update()).first()  # so that no answer can raise a flag meanwhile
-            is_open = (
-                ALERTS.c.session.in_(sa.select(SESSIONS.c.id).where(in_sitting(session))),
-                ALERTS.c.state == "open",
-            )
-            if open_alerts := connection.scalars(sa.select(ALERTS.c.id).where(*is_open)).all():
-                raise OpenFlagError(open_alerts)
+            stored = connection.execute(named.with_for_update()).first()
+            refuse_open_flags(connection, in_sitting(session))
             if stored:
                 remove_sessions(connection, in_sitting(session))
                 taken = f"battery {stored.battery}" if stored.battery else f"test {stored.test}"
                 subject = f"session {stored.number} of {taken}"
                 connection.execute(audit.entry(who, "deleted", subject, participant))
+                for write in also:
+                    connection.execute(*write)
 
         self.access.atomically(work)
-        self._recent.pop(session, None)
+        return self.overwrite_deleted()
+
+    def overwrite_deleted(self) -> bool:
+        """Leave no copy of what was deleted. Return False if a reader keeps its bytes in SQLite's files for now."""
+        self._recent.clear()
         if self.access.checkpoint():
             return True
         Thread(target=self._erase_later, daemon=True).start()

@@ -19,10 +19,19 @@ def _count(name: str) -> sa.Column[int]:
     return sa.Column(name, sa.Integer, nullable=False, server_default="0")
 
 
+def _switches(*names: str) -> list[sa.Column[bool]]:
+    return [sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false()) for name in names]
+
+
 def _only(condition: str) -> dict[str, Any]:
     return {"sqlite_where": sa.text(condition), "postgresql_where": sa.text(condition)}
 
 
+_IN_TEAM = _only("team IS NOT NULL")
+# Each patient who has a team. Sessions, alerts and invitations hold a copy of it, for their indexes (see teams.py).
+MEMBERS = sa.Table(
+    "catengine_members", METADATA, sa.Column("participant", sa.Text, primary_key=True), *_texts("team", "since")
+)
 INSTRUMENTS = sa.Table(
     "catengine_instruments", METADATA, sa.Column("digest", sa.Text, primary_key=True), *_texts("created", "content")
 )
@@ -48,11 +57,12 @@ SESSIONS = sa.Table(
     *_texts("ended", "expires", nullable=True),
     *_texts("classification", "band", nullable=True),  # copied from the result of a finished test, for the indexes
     # Whether it began with an invitation or the key, so that its participant is more than the respondent's own word.
-    sa.Column("vouched", sa.Boolean, nullable=False, server_default=sa.false()),
+    *_switches("vouched"),
     sa.Column("earlier", sa.JSON(none_as_null=True)),
     sa.Column("worsened", sa.JSON, nullable=False, server_default="[]"),
     *_texts("battery", "sitting", "lineup", nullable=True),
-    sa.Column("dropped", sa.Boolean, nullable=False, server_default=sa.false()),
+    *_switches("dropped"),
+    sa.Column("team", sa.Text),
     sa.Index("catengine_sessions_sitting", "sitting", **_only("sitting IS NOT NULL")),
     sa.Index("catengine_sessions_updated", "updated"),
     sa.Index("catengine_sessions_flagged", "flagged", "number"),
@@ -61,6 +71,11 @@ SESSIONS = sa.Table(
     sa.Index("catengine_sessions_ended", "ended", "number"),
     *(
         sa.Index(f"catengine_sessions_{name}", name, "ended", "number", **_only("ended IS NOT NULL"))
+        for name in ("test", "classification", "band")
+    ),
+    sa.Index("catengine_sessions_team", "team", "ended", "number", **_IN_TEAM),
+    *(
+        sa.Index(f"catengine_sessions_team_{name}", "team", name, "ended", "number", **_IN_TEAM)
         for name in ("test", "classification", "band")
     ),
 )
@@ -76,6 +91,8 @@ ALERTS = sa.Table(
     _count("repeats"),  # further critical answers to its item while it was open
     sa.Column("scheduled", sa.Text),  # when `send_at` was set, which shows a step of the clock
     sa.Column("enrolment", sa.Text),  # of a reminder that goes to a patient
+    sa.Column("team", sa.Text),
+    sa.Index("catengine_alerts_team", "team", "state", "number", **_IN_TEAM),
     sa.Index("catengine_alerts_enrolment", "enrolment", **_only("enrolment IS NOT NULL")),
     sa.Index("catengine_alerts_scheduled", "scheduled", **_only("send_at IS NOT NULL")),
     sa.Index("catengine_alerts_state", "state", "number"),
@@ -116,6 +133,8 @@ INVITATIONS = sa.Table(
     # A visit of a schedule gets an invitation when it is first opened. It is on no list, and has no code.
     sa.Column("enrolment", sa.Text),  # the id of the invitation whose link opened it
     sa.Column("turn", sa.Integer),  # its place in the schedule, from 0
+    sa.Column("team", sa.Text),
+    sa.Index("catengine_invitations_team", "team", "number", **_IN_TEAM),
     sa.Index("catengine_invitations_visits", "enrolment", "turn", **_only("enrolment IS NOT NULL")),
     sa.Index("catengine_invitations_code", "code"),
     sa.Index("catengine_invitations_batch", "batch"),
@@ -148,6 +167,12 @@ ACCOUNTS = sa.Table(
     sa.Column("key", sa.Text, primary_key=True),  # the name, without letter case
     *_texts("name", "password", "created"),
     sa.Column("admin", sa.Boolean, nullable=False),
+    *_switches("exports", "must_change"),  # the second is for a password that someone else chose, or a common one
+    sa.Column("teams", sa.JSON(none_as_null=True)),  # NULL if it sees all patients
+    sa.Column("subject", sa.Text),  # the issuer and the subject of single sign-on; the password is then empty
+    *_texts("totp", "recovery", "lent_code", "lent_until", nullable=True),  # see staff/factors.py
+    sa.Column("totp_step", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Index("catengine_accounts_subject", "subject", unique=True),
 )
 SIGN_INS = sa.Table(
     "catengine_sign_ins",
@@ -156,6 +181,7 @@ SIGN_INS = sa.Table(
     *_texts("kind", "active", "expires"),  # the kind is staff, tablet, setup, or ended (see sign_ins.py)
     sa.Column("account", sa.Text, sa.ForeignKey(ACCOUNTS.c.key, ondelete="CASCADE")),
     sa.Column("next_code", sa.Text),  # the invitation that a tablet opens first
+    *_switches("proved"),  # whether a second factor was given
 )
 ATTEMPTS = sa.Table(
     "catengine_attempts",
@@ -169,7 +195,9 @@ AUDIT = sa.Table(
     METADATA,
     _number(),
     *_texts("time", "who", "action", "subject"),
-    sa.Column("participant", sa.Text),
+    *_texts("participant", "address", nullable=True),
+    sa.Index("catengine_audit_patient", sa.text("lower(participant)"), "number", **_only("participant IS NOT NULL")),
+    sa.Index("catengine_audit_who", sa.text("lower(who)"), "number"),
 )
 # One row, about the database as a whole.
 SERVICE = sa.Table(

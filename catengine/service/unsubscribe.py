@@ -7,6 +7,7 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse, Response
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from catengine.service.audit import PATIENT, Actor
 from catengine.service.context import Context
 from catengine.service.records import ID
 from catengine.service.schedules.enrolments import stop_reminders, with_stop_token
@@ -35,7 +36,7 @@ def unsubscribe_routes(context: Context) -> APIRouter:
     @router.post("/stop/{token}")
     def stop(token: str) -> Response:
         if enrolment := enrolment_of(token):
-            stop_reminders(context.store, enrolment)
+            stop_reminders(context.store, enrolment, Actor(PATIENT))  # no patient's address is ever stored
         return page(enrolment, is_stopped=True)
 
     return router

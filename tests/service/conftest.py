@@ -61,6 +61,7 @@ def service(tmp_path, monkeypatch):
 
     yield make
     for app in apps:
+        app.state.context.retention.stop()
         app.state.context.sender.stop()
         app.state.context.store.engine.dispose()
 

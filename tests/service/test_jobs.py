@@ -4,7 +4,7 @@ import pytest
 
 import catengine as ce
 from catengine.findings import advice
-from catengine.jobs import database, serving
+from catengine.jobs import database, serving, staff
 from catengine.jobs.result import Listener
 from catengine.service import server
 from catengine.service.context import Context
@@ -54,7 +54,7 @@ def test_a_tests_option_is_refused_beside_a_config_file(config):
 def test_jobs_print_nothing(tmp_path, capsys):
     path, announced = str(tmp_path / "answers.db"), []
     listener = Listener(announce=lambda notes, warnings: announced.extend(notes))
-    database.add_account(listener, name="Ada", who="a test", database=path)
+    staff.add(listener, name="Ada", database=path)
     database.backup(listener, file=tmp_path / "copy.db", database=path)
     serving.static(listener, bank="phq9", test={"preview": True})
     assert len(announced) == 2

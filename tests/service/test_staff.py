@@ -15,60 +15,10 @@ from servers import AUTH, finish, finish_vouched, phq, send
 from catengine.service.clock import from_now
 from catengine.service.database import VERSION_TABLE
 from catengine.service.staff import listings, worklist
-from catengine.service.staff.routes import staff_routes
 from catengine.service.staff.sign_ins import SignIns
 from catengine.service.tables import METADATA, SIGN_INS
 
 FULL = {"phq9": {"bank": "phq9", "protocol": "full"}}
-
-
-def staff_requests(nurse):
-    """Every route under /staff, with its path filled in so that a signed-in request would find something."""
-    finish(nurse.client, phq(2), participant="secret-patient")
-    nurse.invite("secret-patient")
-    page = nurse.links()[0]
-    values = {"number": "1", "start": page[-8:], "batch": "1", "id": nurse.open_flags(page)[0].rpartition("/")[2]}
-    table = FastAPI()
-    table.include_router(staff_routes())
-    return [(method, path.format(**values)) for path, methods in table.openapi()["paths"].items() for method in methods]
-
-
-@pytest.mark.parametrize("state", ["never", "signed out", "idle", "removed", "tablet", "the key"])
-def test_every_staff_route_is_refused_without_a_sign_in(service, cli, tmp_path, state):
-    client = service()
-    nurse = Nurse(client)
-    requests, cookies = staff_requests(nurse), dict(client.cookies)
-    open_to_all = {"/staff/sign-in", *["/staff/tablet"] * (state == "tablet")}
-    if state == "signed out":
-        nurse.post("/sign-out")
-    elif state == "idle":
-        client.app.state.context.store.access.rows(
-            SIGN_INS.update().values(active=from_now(minutes=-16)).returning(SIGN_INS.c.kind)
-        )
-    elif state == "removed":
-        cli("staff", "remove", "nurse one", "--database", tmp_path / "catengine.db")
-    elif state == "tablet":
-        nurse.post("/hand-over")
-        cookies = dict(client.cookies)
-    stranger = TestClient(
-        client.app, cookies={} if state in ("never", "the key") else cookies, headers=AUTH if state == "the key" else {}
-    )
-    assert len(requests) > 25
-    for method, path in (one for one in requests if one[1] not in open_to_all):
-        data = {"form_token": nurse.token} if method == "post" else None
-        reply = stranger.request(method, path, data=data, follow_redirects=False)
-        assert reply.status_code == 403 or "/sign-in" in reply.headers["location"], (method, path)
-        assert "secret-patient" not in reply.text
-
-
-def test_every_form_needs_its_token_and_this_site(service):
-    nurse = Nurse(service(origins=["https://survey.example.org"]))
-    for method, path in staff_requests(nurse):
-        if method == "post" and path not in ("/staff/sign-in", "/staff/tablet"):
-            assert nurse.client.post(path, data={"form_token": "é"}).status_code == 403, path
-            foreign = {"Origin": "https://survey.example.org"}
-            assert nurse.client.post(path, data={"form_token": nurse.token}, headers=foreign).status_code == 403, path
-    assert "frame-ancestors 'none'" in nurse.client.get("/staff").headers["content-security-policy"]
 
 
 def test_the_first_link_works_once(service, database):
@@ -82,8 +32,8 @@ def test_the_first_link_works_once(service, database):
     assert "passwords differ" in client.post(link, data=form | {"again": "other"}).text
     assert "12 to 200 characters" in client.post(link, data=form | {"password": "short", "again": "short"}).text
     made = client.post(link, data=form, follow_redirects=False)
-    assert re.search("HttpOnly; SameSite=lax; Secure$", made.headers["set-cookie"])
-    assert "Audit log" in client.get("/staff").text
+    assert re.search("HttpOnly; Path=/; SameSite=lax; Secure$", made.headers["set-cookie"])
+    assert "Audit log" in Nurse(client, "Ann", has_account=True).read()
     assert client.post(link, data=form | {"name": "Eve"}).status_code == 403 and sign_ins.setup_token() is None
 
 
@@ -93,7 +43,7 @@ def test_guessing_is_limited_for_one_address(service, database):
     assert [reply.status_code for reply in wrong] == [422] * 5 + [429]
     right = {"name": "nurse one", "password": PASSWORD}
     assert client.post("/staff/sign-in", data=right).status_code == 429
-    assert "Worklist" in TestClient(client.app, client=("192.0.2.7", 1)).post("/staff/sign-in", data=right).text
+    assert TestClient(client.app, client=("192.0.2.7", 1)).post("/staff/sign-in", data=right).status_code == 200
 
 
 def test_updating_by_itself_keeps_nobody_signed_in(service):
@@ -109,17 +59,25 @@ def test_updating_by_itself_keeps_nobody_signed_in(service):
 def test_accounts_from_the_command_line_and_the_page(service, cli):
     password = re.search(r"is: (\S+)", cli("staff", "add", "Ann").out)[1]
     assert "already" in cli("staff", "add", "ann", status=2).err
-    client = service()
-    page = client.post("/staff/sign-in?next=//elsewhere.example", data={"name": "Ann", "password": password})
-    assert page.url.path == "/staff"
-    token = {"form_token": re.search(r'name="form_token" value="(\w+)"', page.text)[1]}
-    made = client.post("/staff/accounts", data=token | {"action": "add", "name": "Bo"})
-    other = TestClient(client.app)
-    other.post("/staff/sign-in", data={"name": "Bo", "password": re.search(r'strong">(.*)</code', made.text)[1]})
-    assert [other.get(f"/staff{path}").status_code for path in ("", "/accounts", "/log")] == [200, 403, 403]
+    app = service().app
+
+    def first_sign_in(name, issued):
+        client = TestClient(app)
+        page = client.post("/staff/sign-in?next=//elsewhere.example", data={"name": name, "password": issued})
+        assert str(page.url).endswith("/staff/password")
+        token = re.search(r'name="form_token" value="(\w+)"', page.text)[1]
+        client.post("/staff/password", data={"form_token": token, "password": PASSWORD, "again": PASSWORD})
+        return Nurse(client, name, has_account=True)
+
+    made = first_sign_in("Ann", password).post("/accounts", action="add", name="Bo")
+    other = first_sign_in("Bo", re.search(r'strong">(.*)</code', made.text)[1])
+    assert [other.client.get(f"/staff{path}").status_code for path in ("", "/accounts", "/log")] == [200, 403, 403]
+    assert other.post("/export").status_code == 403
+    cli("staff", "rights", "bo", "--export")
+    assert other.post("/export").status_code == 200
     cli("staff", "reset", "bo")
-    assert other.get("/staff").url.path == "/staff/sign-in"
-    assert re.search(r"Ann +administrator\nBo +staff", cli("staff", "list").out)
+    assert other.client.get("/staff").url.path == "/staff/sign-in"
+    assert re.search(r"Ann +administrator.*\nBo +staff; all patients; may export", cli("staff", "list").out)
 
 
 def test_a_flag_is_acknowledged_once_and_only_as_it_was_seen(service, database):

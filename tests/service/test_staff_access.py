@@ -3,43 +3,31 @@
 import re
 import sqlite3
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
 from fastapi.testclient import TestClient
-from nursing import PASSWORD, Nurse, text_of
+from nursing import PASSWORD, Nurse, text_of, unwritable
 from servers import eventually, finish, phq
 
 from catengine.errors import InputError
 from catengine.service import access, backlog
-from catengine.service.staff import accounts, sign_ins
+from catengine.service.audit import COMMAND_LINE
+from catengine.service.staff import accounts, passwords, sign_ins
 from catengine.service.tables import AUDIT
 
 WARNING = "The database cannot be written"
 
 
-def sign_in(app, name="Nurse One", password=PASSWORD, address="192.0.2.1"):
-    return TestClient(app, client=(address, 1)).post("/staff/sign-in", data={"name": name, "password": password})
+def sign_in(app, name="Nurse One", password=PASSWORD, address="127.0.0.2"):
+    return TestClient(app, "http://localhost", client=(address, 1)).post(
+        "/staff/sign-in", data={"name": name, "password": password}
+    )
 
 
 def guesses(app, count, name="Nurse One"):
     return [sign_in(app, name, "a wrong password").status_code for _ in range(count)]
-
-
-@contextmanager
-def unwritable(app):
-    """Make the database itself refuse this app's writes."""
-    engine = app.state.context.store.engine
-    setting = "PRAGMA query_only = ON" if engine.name == "sqlite" else "SET default_transaction_read_only = on"
-
-    def refuse_writes(connection, *_):
-        connection.execute(setting)
-
-    sa.event.listen(engine, "checkout", refuse_writes)
-    yield
-    sa.event.remove(engine, "checkout", refuse_writes)
-    engine.dispose()
 
 
 @pytest.fixture
@@ -61,12 +49,12 @@ def test_a_new_password_lifts_the_lock_out(service, cli, tmp_path, way):
     else:
         printed = cli("staff", "reset", "nurse one", "--database", tmp_path / "catengine.db").out
         password = re.search(r"is: (\S+)", printed)[1]
-    assert sign_in(app, password=password).url.path == "/staff"
+    assert sign_in(app, password=password).url.path == "/staff/password"
 
 
 def test_wrong_names_lock_out_nobody_else_at_that_address(service, monkeypatch):
-    monkeypatch.setattr(accounts, "_HASHER", accounts.PasswordHasher(1, 8, 1))
-    monkeypatch.setattr(accounts, "_decoy", lambda: accounts._HASHER.hash("a decoy"))
+    monkeypatch.setattr(passwords, "_HASHER", passwords.PasswordHasher(1, 8, 1))
+    monkeypatch.setattr(passwords, "_decoy", lambda: passwords._HASHER.hash("a decoy"))
     app = Nurse(service()).client.app
     assert {sign_in(app, f"Nobody {n}").status_code for n in range(110)} == {422}
     assert sign_in(app).url.path == "/staff"
@@ -76,7 +64,7 @@ def test_wrong_names_lock_out_nobody_else_at_that_address(service, monkeypatch):
 def test_guessing_from_many_addresses_is_bounded_whether_or_not_the_name_exists(service, monkeypatch, name):
     monkeypatch.setattr(accounts, "GUESSES_IN_ALL", 3)
     app = Nurse(service()).client.app
-    replies = [sign_in(app, name, "a wrong password", f"192.0.2.{n}") for n in range(4)]
+    replies = [sign_in(app, name, "a wrong password", f"127.0.1.{n}") for n in range(4)]
     assert [reply.status_code for reply in replies] == [422, 422, 422, 429]
 
 
@@ -95,7 +83,7 @@ def test_views_are_logged_by_themselves_once_writes_work_again(nurse, monkeypatc
     with unwritable(app):
         assert re.search(f"{WARNING}.* Open flags: 1", nurse.read())
         assert re.search(f"{WARNING}.* Patient P1", nurse.read(page))
-    viewers = sa.select(AUDIT.c.who).where(AUDIT.c.participant == "P1")
+    viewers = sa.select(AUDIT.c.who).where(AUDIT.c.participant == "P1", AUDIT.c.action == "viewed")
     assert eventually(lambda: app.state.context.store.access.rows(viewers)) == [("Nurse One",)]
     assert WARNING not in nurse.read()
 
@@ -127,9 +115,9 @@ def test_a_sign_in_without_writes_ends_like_any_other(nurse, end):
     if end == "sign-out":
         nurse.post("/sign-out")
     elif end == "new password":
-        stored.set_password(nurse.name, PASSWORD, "a test")
+        stored.set_password(nurse.name, PASSWORD, COMMAND_LINE)
     elif end == "removal":
-        stored.remove(nurse.name, "a test")
+        stored.remove(nurse.name, COMMAND_LINE)
     else:
         token = f"9{token}"
     assert TestClient(app, cookies={"catengine_staff": token}).get("/staff").url.path == "/staff/sign-in"

@@ -154,10 +154,12 @@ def test_the_migration_flags_skipped_critical_items_in_both_databases(service, d
         for table in reversed(METADATA.sorted_tables):
             if table not in (SESSIONS, INSTRUMENTS):
                 sql(f"DROP TABLE {table.name}")
-        for index in ("patient", "ended", "test", "classification", "band", "updated", "sitting"):
+        for index in ("patient", "ended", "test", "classification", "band", "updated", "sitting", "team"):
             sql(f"DROP INDEX catengine_sessions_{index}")
+        for index in ("test", "classification", "band"):
+            sql(f"DROP INDEX catengine_sessions_team_{index}")
         added = ["review_until", "late", "receipts", "ended", "expires", "classification", "band", "vouched"]
-        for column in (*added, "earlier", "worsened", "battery", "sitting", "lineup", "dropped"):
+        for column in (*added, "earlier", "worsened", "battery", "sitting", "lineup", "dropped", "team"):
             sql(f"ALTER TABLE catengine_sessions DROP COLUMN {column}")
         sql("UPDATE catengine_sessions SET flagged = false")
         sql("UPDATE catengine_version SET version_num = '1'")

@@ -18,8 +18,9 @@ VISIT_OPEN, VISIT_CLOSING = "visit.open", "visit.closing"  # the reminders that 
 _LEAVER_WAIT = 30  # minutes
 # An item has one open alert of each type. Once that is acknowledged, another critical answer raises a new one.
 _RAISE = sa.text(
-    "INSERT INTO catengine_alerts (id, type, session, item, created, state, send_at, scheduled) "
-    "VALUES (:id, :type, :session, :item, :created, :state, :send_at, :scheduled) "
+    "INSERT INTO catengine_alerts (id, type, session, item, created, state, send_at, scheduled, team) "
+    "VALUES (:id, :type, :session, :item, :created, :state, :send_at, :scheduled, "
+    "(SELECT team FROM catengine_sessions WHERE id = :session)) "
     "ON CONFLICT (session, type, item) WHERE state = 'open' DO UPDATE SET repeats = catengine_alerts.repeats + 1"
 )
 _WITHDRAW = ALERTS.delete().where(

@@ -17,7 +17,6 @@ from catengine.errors import InputError
 from catengine.findings import advice
 from catengine.service.alerts.channels import DEADLINE, RefusedError, UnreachableError, cut, network_cause, text_of
 from catengine.service.alerts.outbox import Message
-from catengine.service.alerts.settings import AlertSettings
 
 SMTP_VARIABLE = "CATENGINE_SMTP_URL"
 FIRST_PAUSE, LONGEST_PAUSE = 30.0, 900.0  # seconds without a sign-in after one has failed, since many lock a mailbox
@@ -106,7 +105,7 @@ class Email:
 
     most_connections = 1  # for each recipient
 
-    def __init__(self, settings: AlertSettings, site: str) -> None:
+    def __init__(self, sender: str | None, first_recipient: str | None, site: str) -> None:
         try:
             url = urlsplit(os.environ.get(SMTP_VARIABLE, "").strip())
             self.port = url.port or {"smtp": 587 if url.username else 25, "smtps": 465}[url.scheme]
@@ -123,7 +122,7 @@ class Email:
         self.tls_from_start = url.scheme == "smtps"
         self._site = site
         self.sign_ins = _SignIns(user, unquote(url.password or "")) if user else None
-        senders = (settings.sender, user if "@" in user else None, *settings.email, *settings.escalate_to)
+        senders = (sender, user if "@" in user else None, first_recipient)
         self.sender = next(filter(None, senders), "")
         if not self.sender:
             raise InputError(

@@ -12,15 +12,13 @@ import sqlalchemy as sa
 
 from catengine.findings import Finding
 from catengine.service.access import Access
-from catengine.service.alerts.events import FINISHED, TEST
-from catengine.service.alerts.settings import AlertSettings
+from catengine.service.alerts.receivers import Receivers
 from catengine.service.clock import from_now, timestamp
 from catengine.service.tables import ALERTS, DELIVERIES
 
 LEASE = 30.0  # seconds
 FIRST_RETRY, LONGEST_RETRY = 5.0, 40.0  # seconds; with the time that an attempt may take, under a minute
 BATCH = 200
-WEBHOOK = ""  # its address in the queue, since the real one may be a secret, and is read from the settings
 PATIENTS = "patients"  # the address in the queue of every reminder to a patient, whose own is looked up to send it
 _LONGEST_PATIENT_RETRY = 3600.0  # seconds, since a mistyped address is refused for as long as its visit is open
 _BEHIND = 2.0  # minutes, which is also more than any lease or wait
@@ -74,22 +72,9 @@ class Outcome(NamedTuple):
 class Outbox:
     """Turns due alerts into messages, leases them to senders, and records what became of them."""
 
-    def __init__(self, access: Access, settings: AlertSettings) -> None:
-        self._access, self._settings = access, settings
-
-    def _addresses(self, kind: str, reminder: int) -> list[str]:
-        """Return who gets an alert of this kind. `reminder` is 0 for the alert itself."""
-        addresses = [WEBHOOK] if self._settings.webhook else []
-        if kind != FINISHED:
-            addresses += self._settings.email
-            if reminder or kind == TEST:
-                addresses += self._settings.escalate_to
-        return list(dict.fromkeys(addresses))
-
-    @property
-    def addresses(self) -> list[str]:
-        """Every receiver's address."""
-        return self._addresses(TEST, 1)
+    def __init__(self, access: Access, receivers: Receivers) -> None:
+        self._access, self._receivers, self._settings = access, receivers, receivers.settings
+        self.addresses = receivers.addresses
 
     def resume(self) -> None:
         """At a start, send an alert anew if it waits for an address that the settings no longer have."""
@@ -125,7 +110,7 @@ class Outbox:
 
     def fill(self) -> bool:
         """Queue the messages of the alerts that are due, and time their next reminders. Return whether more are due."""
-        names = ("id", "type", "created", "state", "rounds")
+        names = ("id", "type", "created", "state", "rounds", "team")
         due = sa.select(*(ALERTS.c[name] for name in names)).where(ALERTS.c.send_at <= timestamp())
 
         def work(connection: sa.Connection) -> bool:
@@ -134,11 +119,12 @@ class Outbox:
             now = timestamp()
             messages = []
             rounds: dict[tuple[int, bool], list[str]] = {}
-            for alert, kind, created, state, reminder in alerts:
+            for alert, kind, created, state, reminder, team in alerts:
                 rounds.setdefault((reminder, state == "open"), []).append(alert)
                 common = {"alert": alert, "reminder": reminder, "type": kind, "created": created, "due": now}
-                for address in self._addresses(kind, reminder):
-                    messages.append(common | {"address": address, "channel": "email" if address else "webhook"})
+                for address in self._receivers.of(kind, reminder, team):
+                    channel = "webhook" if address in self._receivers.webhooks else "email"
+                    messages.append(common | {"address": address, "channel": channel})
             for (reminder, is_open), ids in rounds.items():
                 minutes = min(self._settings.remind_minutes * 2 ** min(reminder, 20), _LONGEST_REMINDER)
                 send_at = from_now(minutes=minutes) if is_open else None
@@ -204,7 +190,7 @@ class Outbox:
         )
         failures = []
         for address, error, count in self._access.rows(failing):
-            receiver = self._settings.name_of(address)
+            receiver = self._receivers.name_of(address)
             message = f"Alerts to {receiver} are failing: {error}. Messages that wait to be tried again: {count:,}."
             failures.append(Finding("receiver_failing", message, receiver))
         long_ago = from_now(minutes=-_BEHIND)

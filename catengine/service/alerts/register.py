@@ -26,7 +26,7 @@ def find_alert(access: Access, alert: str) -> Any:
     return row
 
 
-def acknowledge(access: Access, alert: Any, who: str, note: str, repeats: int | None = None) -> bool:
+def acknowledge(access: Access, alert: Any, who: audit.Actor, note: str, repeats: int | None = None) -> bool:
     """Close an alert and end its reminders.
 
     Return False if it was closed already, or if it has had more `repeats` than the person has seen.
@@ -36,12 +36,12 @@ def acknowledge(access: Access, alert: Any, who: str, note: str, repeats: int | 
     note = note.replace("\0", "").strip()
 
     def work(connection: sa.Connection) -> bool:
-        values = {"acknowledged": timestamp(), "acknowledged_by": who, "note": note}
+        values = {"acknowledged": timestamp(), "acknowledged_by": who.name, "note": note}
         if not connection.execute(close.values(state="acknowledged", send_at=None, **values)).rowcount:
             return False
         connection.execute(DELIVERIES.delete().where(DELIVERIES.c.alert == alert.id, DELIVERIES.c.reminder > 0))
-        patient = None if who == audit.KEY_HOLDER else alert.participant
-        connection.execute(audit.entry(who, "acknowledged", f"a flag of session {alert.session_number}", patient))
+        subject = f"a flag of session {alert.session_number}"
+        connection.execute(audit.entry(who, "acknowledged", subject, alert.participant))
         return True
 
     return access.atomically(work)
@@ -55,7 +55,7 @@ def later_notes(access: Access, alerts: Sequence[str]) -> dict[str, list[Any]]:
     return notes
 
 
-def add_note(access: Access, alert: Any, who: str, note: str) -> bool:
+def add_note(access: Access, alert: Any, who: audit.Actor, note: str) -> bool:
     """Add a later note to an acknowledged alert, with its author and time. Return False if there is no room."""
     note = note.replace("\0", "").strip()
     first = sa.select(ALERTS.c.acknowledged_by, ALERTS.c.note).where(ALERTS.c.id == alert.id).with_for_update()
@@ -65,11 +65,11 @@ def add_note(access: Access, alert: Any, who: str, note: str) -> bool:
         earlier = [(author, text) for query in (first, later) for author, text in connection.execute(query)]
         if not earlier:  # its session has just been deleted
             return False
-        if earlier[-1] == (who, note):  # the button was pressed twice
+        if earlier[-1] == (who.name, note):  # the button was pressed twice
             return True
         if len(note) + sum(len(text) for _, text in earlier) > MAX_NOTES:
             return False
-        connection.execute(NOTES.insert(), {"alert": alert.id, "time": timestamp(), "who": who, "text": note})
+        connection.execute(NOTES.insert(), {"alert": alert.id, "time": timestamp(), "who": who.name, "text": note})
         subject = f"a note to a flag of session {alert.session_number}"
         connection.execute(audit.entry(who, "added", subject, alert.participant))
         return True

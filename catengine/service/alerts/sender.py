@@ -10,9 +10,9 @@ from catengine.service.access import Access, UnavailableError
 from catengine.service.alerts.channels import Channel
 from catengine.service.alerts.courier import Courier
 from catengine.service.alerts.mail import SMTP_VARIABLE, Email
-from catengine.service.alerts.outbox import PATIENTS, WEBHOOK, Outbox, Outcome
+from catengine.service.alerts.outbox import PATIENTS, Outbox, Outcome
+from catengine.service.alerts.receivers import Receivers
 from catengine.service.alerts.reminders import Reminders
-from catengine.service.alerts.settings import AlertSettings
 from catengine.service.alerts.webhook import Webhook
 from catengine.service.claims import NOBODY, Claim
 from catengine.spec.schema import digest_of
@@ -21,26 +21,27 @@ POLL = 0.5  # seconds between looks at the queue
 _LOG = logging.getLogger("catengine")
 
 
-def channels_of(settings: AlertSettings, site: str, has_schedules: bool = False) -> dict[str, Channel]:
+def channels_of(receivers: Receivers, site: str, has_schedules: bool = False) -> dict[str, Channel]:
     """Return each receiver's channel, by its address in the outbox. Patients have one if there is a mail server."""
-    channels: dict[str, Channel] = {}
-    if settings.webhook:
-        channels[WEBHOOK] = Webhook(settings.webhook, site)
-    addresses = [*settings.email, *settings.escalate_to]
+    channels: dict[str, Channel] = {address: Webhook(url, site) for address, url in receivers.webhooks.items()}
+    addresses = [address for address in receivers.addresses if address not in channels]
+    first_recipient = next(iter(addresses), None)
     if has_schedules and os.environ.get(SMTP_VARIABLE, "").strip():
         addresses.append(PATIENTS)
     if addresses:
-        channels |= dict.fromkeys(addresses, Email(settings, site))
+        channels |= dict.fromkeys(addresses, Email(receivers.settings.sender, first_recipient, site))
     return channels
 
 
-def receivers_digest(settings: AlertSettings, channels: Mapping[str, Channel]) -> str:
+def receivers_digest(receivers: Receivers, channels: Mapping[str, Channel]) -> str:
     """Return a digest of where alerts go, which is the same for all workers of one service."""
+    settings = receivers.settings
     if not settings.has_channel:
         return NOBODY
     for_alerts = [channel for address, channel in channels.items() if address != PATIENTS]
     servers = sorted({(channel.host, channel.port) for channel in for_alerts if isinstance(channel, Email)})
-    return digest_of([settings.webhook, sorted(settings.email), sorted(settings.escalate_to), servers])
+    of_teams = [(name, team.webhook, team.email, team.escalate_to) for name, team in sorted(receivers.teams.items())]
+    return digest_of([settings.webhook, sorted(settings.email), sorted(settings.escalate_to), servers, *of_teams])
 
 
 class Sender:
@@ -133,6 +134,6 @@ class Sender:
     def _log_once(self, address: str, error: str | None) -> None:
         """Log a receiver's error, unless that would repeat its last line in the log."""
         if error is not None and error != self._logged.get(address):
-            kinds = {WEBHOOK: "Alerts by webhook", PATIENTS: "Reminders to patients"}
-            _LOG.error("%s are failing: %s.", kinds.get(address, "Alerts by email"), error)
+            by_channel = "Alerts by email" if "@" in address else "Alerts by webhook"
+            _LOG.error("%s are failing: %s.", "Reminders to patients" if address == PATIENTS else by_channel, error)
         self._logged[address] = error

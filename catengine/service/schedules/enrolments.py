@@ -19,6 +19,7 @@ from catengine.service.schedules.schedule import Schedule
 from catengine.service.sittings import Sitting
 from catengine.service.store import Also, Store
 from catengine.service.tables import INVITATIONS, SCHEDULES
+from catengine.service.teams import Placement
 from catengine.spec.battery import Repeat
 
 
@@ -72,12 +73,20 @@ def schedule_for(person: Invitee, repeat: Repeat, zone: str, enrolment: str = ""
         raise InputError(f"Patient {person.patient}: " + error.message) from None
 
 
-def enrol(store: Store, battery: str, repeat: Repeat, people: Sequence[Invitee], clinic: Clinic, who: str) -> str:
+def enrol(
+    store: Store,
+    battery: str,
+    repeat: Repeat,
+    people: Sequence[Invitee],
+    clinic: Clinic,
+    placement: Placement,
+    who: audit.Actor,
+) -> str:
     """Give each person a link and a schedule, and return their batch's name.
 
     One who has a schedule keeps it, unless its last visit has closed.
     """
-    prospects = invitations.prospects(store, battery, people, scheduled=True).values()
+    prospects = invitations.prospects(store, battery, people, True, placement).values()
     known = {prospect.invitee.patient for prospect in prospects if prospect.known and not prospect.invitation}
     concerns = {patient: concern_for(store, patient) for patient in known}
     stopped = {patient: reminders_stopped(store, patient) for patient in known}
@@ -85,7 +94,7 @@ def enrol(store: Store, battery: str, repeat: Repeat, people: Sequence[Invitee],
     lapsed = invitations.LINKS.where(of_known, INVITATIONS.c.test == battery, SCHEDULES.c.state == "running")
 
     def work(connection: sa.Connection) -> str:
-        batch, _, new = invitations.list_people(connection, battery, people, scheduled=True)
+        batch, _, new = invitations.list_people(connection, battery, people, True, placement, who)
         patients = {person.patient for person in new}
         invitations.end(connection, [row for row in connection.execute(lapsed) if row.participant in patients], who)
         schedules = []
@@ -98,7 +107,6 @@ def enrol(store: Store, battery: str, repeat: Repeat, people: Sequence[Invitee],
         if new:
             connection.execute(INVITATIONS.insert(), list(new.values()))
             connection.execute(SCHEDULES.insert(), schedules)
-        connection.execute(audit.entry(who, "enrolled", f"a list of {len(set(people)):,} in battery {battery}"))
         return batch
 
     return store.access.atomically(work, exclusive=True)
@@ -123,7 +131,7 @@ def due_invitation(store: Store, enrolment: Any) -> Any:
             return None
         of_turn = _visits(enrolment.id).where(INVITATIONS.c.turn == turn)
         if connection.execute(of_turn).first() is None:
-            inherited = {name: enrolment._mapping[name] for name in ("test", "participant", "group")}
+            inherited = {name: enrolment._mapping[name] for name in ("test", "participant", "group", "team")}
             times = {"created": timestamp(), "expires": timestamp(schedule.calendar.window(turn).closes)}
             place = {"enrolment": enrolment.id, "turn": turn, "visit": schedule.calendar.name(turn)}
             identity = {"id": secrets.token_hex(16), "code": "", "batch": ""}
@@ -174,7 +182,9 @@ def progress_between(store: Store, before: Sitting, after: Sitting) -> list[Also
     return writes
 
 
-def change(store: Store, enrolment: Any, how: Callable[[Schedule], Schedule], who: str, action: str, what: str) -> None:
+def change(
+    store: Store, enrolment: Any, how: Callable[[Schedule], Schedule], who: audit.Actor, action: str, what: str
+) -> None:
     """Change a schedule for a member of staff. A pause or a move ends a visit that is under way."""
 
     def work(connection: sa.Connection) -> None:
@@ -198,14 +208,14 @@ def with_stop_token(store: Store, token: str) -> Any:
     return store.access.first(query)
 
 
-def stop_reminders(store: Store, enrolment: Any) -> None:
+def stop_reminders(store: Store, enrolment: Any, who: audit.Actor) -> None:
     """Erase an address from all of a patient's schedules, at their own wish."""
     own = _of_patient(enrolment.participant)
     erase = SCHEDULES.update().where(own, sa.func.lower(SCHEDULES.c.email) == sa.func.lower(enrolment.email))
 
     def work(connection: sa.Connection) -> None:
         if connection.execute(erase.values(email=None, remind_at=None, stopped=timestamp())).rowcount:
-            connection.execute(audit.entry(audit.PATIENT, "stopped", "the reminders by email", enrolment.participant))
+            connection.execute(audit.entry(who, "stopped", "the reminders by email", enrolment.participant))
 
     if enrolment.email is not None:
         store.access.atomically(work)

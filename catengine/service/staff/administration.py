@@ -1,61 +1,86 @@
-"""The routes for accounts and for the audit log."""
+"""The routes for accounts and their rights."""
 
-from typing import Annotated, Literal
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
-import sqlalchemy as sa
-from fastapi import APIRouter, Form, Query
+from fastapi import APIRouter, Depends, Form
 from fastapi.responses import Response
 
 from catengine.errors import InputError
-from catengine.service.staff.accounts import Accounts, new_password
-from catengine.service.staff.listings import MAX_NUMBER, PAGE, PLAIN
-from catengine.service.staff.visitor import Administrator, Field, status_of
-from catengine.service.tables import AUDIT
+from catengine.service.settings import Settings
+from catengine.service.staff.accounts import Accounts, Rights
+from catengine.service.staff.factors import LENT_MINUTES
+from catengine.service.staff.passwords import new_password
+from catengine.service.staff.visitor import Administrator, Field, Staff, status_of
 from catengine.spec.schema import name_key
 
+Action = Literal["add", "rights", "reset", "reset-factor", "code", "remove"]
 router = APIRouter()
+
+
+@dataclass(frozen=True)
+class Ticked:
+    """The boxes of a form for an account's rights."""
+
+    admin: Field = ""
+    exports: Field = ""
+    all_patients: Field = ""
+    team: Annotated[tuple[str, ...], Form()] = ()
+
+    def rights(self, settings: Settings) -> dict[str, Any]:
+        """Return fields of `Rights`. With no teams set up, the form does not ask for them."""
+        fields: dict[str, Any] = {"admin": bool(self.admin), "exports": bool(self.exports)}
+        if not settings.teams:
+            return fields
+        if self.team and (self.all_patients or self.admin):
+            raise InputError(
+                "An administrator, or an account for all patients, takes no team. Untick one or the other."
+            )
+        if not (self.team or self.all_patients or self.admin):
+            raise InputError("Tick the account's teams, or all patients.")
+        return fields | {"teams": tuple(map(settings.team_named, self.team)) or None}
+
+
+def _page(staff: Staff, status: int = 200, problem: str = "", issued: dict[str, str] | None = None) -> Response:
+    accounts = [(account, Rights.of(account)) for account in Accounts(staff.access).all()]
+    values = {"teams": list(staff.context.settings.teams), "no_rights": Rights(teams=()), "lent_minutes": LENT_MINUTES}
+    return staff.page("accounts.html", status, accounts=accounts, issued=issued, problem=problem, **values)
+
+
+def _carry_out(staff: Staff, action: Action, name: str, ticked: Ticked) -> dict[str, str] | None:
+    """Do what a button says. Return any password or code that it gives."""
+    accounts, who, password = Accounts(staff.access), staff.actor, new_password()
+    if action == "add":
+        account = accounts.add(name, password, Rights(**ticked.rights(staff.context.settings)), who)
+        return {"name": account.name, "password": password}
+    if name_key(name) == name_key(staff.name) and not (action == "rights" and ticked.admin):
+        raise InputError("Another administrator must do this for your own account.")
+    if action == "reset":
+        accounts.set_password(name, password, who)
+        return {"name": name, "password": password}
+    if action == "code":
+        return {"name": name, "code": accounts.lend_code(name, who)}
+    if action == "rights":
+        accounts.change_rights(name, who, **ticked.rights(staff.context.settings))
+    elif action == "reset-factor":
+        accounts.reset_factor(name, who)
+    else:
+        accounts.remove(name, who)
+    return None
 
 
 @router.get("/accounts")
 def accounts_page(staff: Administrator) -> Response:
-    return staff.page("accounts.html", accounts=Accounts(staff.access).all(), made=None)
+    return _page(staff)
 
 
 @router.post("/accounts")
 def change_account(
-    staff: Administrator,
-    action: Annotated[Literal["add", "reset", "remove"], Form()],
-    name: Field = "",
-    admin: Field = "",
+    staff: Administrator, action: Annotated[Action, Form()], ticked: Annotated[Ticked, Depends()], name: Field = ""
 ) -> Response:
-    """Add an account, give one a new password, or remove one. A new password is shown once."""
-    accounts = Accounts(staff.access)
-    password = new_password()
+    """A new password or code is shown once."""
     try:
-        if action == "add":
-            name = accounts.add(name, password, bool(admin), staff.name)
-        elif name_key(name) == name_key(staff.name):
-            raise InputError("Another administrator must do this for your own account.")
-        elif action == "reset":
-            accounts.set_password(name, password, staff.name)
-        else:
-            accounts.remove(name, staff.name)
-            return staff.go("/accounts")
+        issued = _carry_out(staff, action, name, ticked)
     except InputError as error:
-        return staff.page("accounts.html", status_of(error), accounts=accounts.all(), made=None, problem=error.message)
-    return staff.page("accounts.html", accounts=accounts.all(), made={"name": name, "password": password})
-
-
-@router.get("/log")
-def audit_log(
-    staff: Administrator,
-    before: Annotated[int, Query(ge=0, le=MAX_NUMBER)] = MAX_NUMBER,
-    patient: Annotated[str, Query(pattern=PLAIN)] = "",
-) -> Response:
-    staff.did("viewed", "the audit log")
-    query = sa.select(AUDIT).where(AUDIT.c.number < before).order_by(AUDIT.c.number.desc()).limit(PAGE + 1)
-    if patient := patient.strip():
-        query = query.where(sa.func.lower(AUDIT.c.participant) == sa.func.lower(patient))
-    rows = staff.access.rows(query)
-    following = {"patient": patient, "before": rows[PAGE - 1].number} if len(rows) > PAGE else None
-    return staff.page("log.html", rows=rows[:PAGE], patient=patient, following=following)
+        return _page(staff, status_of(error), error.message)
+    return _page(staff, issued=issued) if issued else staff.go("/accounts?done=1")

@@ -15,6 +15,7 @@ from catengine.service.staff.listings import session_path
 from catengine.service.staff.summaries import ALERT_KINDS
 from catengine.service.staff.visitor import SignedIn, Staff
 from catengine.service.tables import ALERTS, DELIVERIES, NOTES
+from catengine.service.teams import within
 
 router = APIRouter()
 _PAGE = 200
@@ -28,7 +29,7 @@ def _confirmations(staff: Staff, *conditions: sa.ColumnElement[bool]) -> dict[st
 
 def _receivers(staff: Staff) -> dict[str, str]:
     """Return each receiver's name, by its address in the outbox."""
-    return {address: staff.context.settings.alerts.name_of(address) for address in staff.context.outbox.addresses}
+    return {address: staff.context.receivers.name_of(address) for address in staff.context.receivers.addresses}
 
 
 @router.get("/alerts/{id}")
@@ -36,6 +37,7 @@ def alert_page(staff: SignedIn, id: str) -> Response:
     """Follow an alert's link: to its patient's page or, for a test alert, to where it has arrived."""
     alert = find_alert(staff.access, id)
     if alert.session:
+        staff.require_team(alert.team, alert.participant)
         return staff.go(session_path(alert.session_number, alert.session))
     undelivered = staff.context.outbox.undelivered(DELIVERIES.c.alert == alert.id)
     return staff.page(
@@ -51,21 +53,24 @@ def alert_page(staff: SignedIn, id: str) -> Response:
 def confirm_arrival(staff: SignedIn, id: str, receiver: Annotated[str, Form()]) -> Response:
     """A receiver's acceptance does not show that anyone saw the message, so a person says so."""
     alert = find_alert(staff.access, id)
+    if alert.session:
+        staff.require_team(alert.team, alert.participant)
     if alert.type != TEST or receiver not in _receivers(staff).values():
         raise HTTPException(422, "That is not a test alert to one of this service's receivers.")
     staff.access.together(
         Write(NOTES.insert().values(alert=alert.id, time=timestamp(), who=staff.name, text=receiver)),
-        Write(audit.entry(staff.name, "confirmed", f"that a test alert reached {receiver}")),
+        Write(audit.entry(staff.actor, "confirmed", f"that a test alert reached {receiver}")),
     )
     return staff.go(f"/alerts/{alert.id}")
 
 
 @router.get("/alerts")
 def channels_page(staff: SignedIn, skip: Annotated[int, Query(ge=0, le=10**9)] = 0) -> Response:
-    undelivered = staff.context.outbox.undelivered(skip=skip, most=_PAGE + 1)
+    is_own = ALERTS.c.id == DELIVERIES.c.alert, ALERTS.c.session.is_(None) | within(staff.teams, ALERTS.c.team)
+    undelivered = staff.context.outbox.undelivered(sa.exists().where(*is_own), skip=skip, most=_PAGE + 1)
     return staff.page(
         "alerts.html",
-        settings=staff.context.settings.alerts,
+        all_receivers=staff.context.receivers,
         receivers=_receivers(staff),
         confirmed=_confirmations(staff),
         undelivered=undelivered[:_PAGE],
@@ -81,5 +86,5 @@ def send_test_alert(staff: SignedIn) -> Response:
         return staff.go("/alerts")
     alert = new_alert(TEST)
     assert alert.values is not None
-    staff.access.together(alert, Write(audit.entry(staff.name, "sent", "a test alert")))
+    staff.access.together(alert, Write(audit.entry(staff.actor, "sent", "a test alert")))
     return staff.go(f"/alerts/{alert.values['id']}")

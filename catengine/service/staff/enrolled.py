@@ -13,6 +13,7 @@ from catengine.service.schedules.schedule import Schedule
 from catengine.service.staff.listings import MOST_COUNTED, count_text, counted, invitation_path
 from catengine.service.staff.visitor import Staff
 from catengine.service.tables import INVITATIONS, SCHEDULES
+from catengine.service.teams import Teams, within
 
 CONCERNS = {FLAGGED: "flagged", HIGH: "high", NONE: ""}  # most urgent first
 ENROLMENTS = sa.select(INVITATIONS, SCHEDULES.c.enrolment.is_not(None).label("scheduled")).join(SCHEDULES)
@@ -78,19 +79,24 @@ def schedules_of(staff: Staff, patient: str) -> list[dict[str, Any]]:
     return summaries(staff, staff.access.rows(latest.limit(_MOST_OF_A_PATIENT)))
 
 
-def _overdue_with(concern: int) -> sa.Select[Any]:
+def _overdue_with(concern: int, teams: Teams) -> sa.Select[Any]:
     overdue = sa.select(SCHEDULES.c.enrolment).where(SCHEDULES.c.overdue_from <= timestamp())
+    if teams is not None:
+        overdue = overdue.join(INVITATIONS).where(within(teams, INVITATIONS.c.team))
     return overdue.where(SCHEDULES.c.concern == concern).order_by(SCHEDULES.c.overdue_from)
 
 
 def overdue(staff: Staff, most: int, skip: int = 0) -> dict[str, Any]:
     """Return the counts and one page of overdue patients: by their last result, and then the longest overdue first."""
-    counts = staff.access.first(sa.select(*(counted(_overdue_with(concern)).scalar_subquery() for concern in CONCERNS)))
+    counts = staff.access.first(
+        sa.select(*(counted(_overdue_with(concern, staff.teams)).scalar_subquery() for concern in CONCERNS))
+    )
     ids: list[str] = []
     for concern, count in zip(CONCERNS, counts, strict=True):
         if count and len(ids) <= skip + most:
             ids += [
-                row.enrolment for row in staff.access.rows(_overdue_with(concern).limit(skip + most + 1 - len(ids)))
+                row.enrolment
+                for row in staff.access.rows(_overdue_with(concern, staff.teams).limit(skip + most + 1 - len(ids)))
             ]
     page = ids[skip : skip + most]
     rows = staff.access.rows(ENROLMENTS.where(INVITATIONS.c.id.in_(page))) if page else []

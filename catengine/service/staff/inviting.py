@@ -30,6 +30,7 @@ from catengine.service.clock import timestamp, zone_named
 from catengine.service.schedules import enrolments
 from catengine.service.staff.enrolled import standing
 from catengine.service.staff.visitor import Field, SignedIn, Staff, status_of
+from catengine.service.teams import OtherTeamError, Placement, may_see
 
 DEFAULT_DAYS, MAX_DAYS = 14, 366
 MAX_BYTES = 700_000  # so that the list fits in a request's body as Base64, which is a third longer
@@ -48,6 +49,7 @@ class Draft:
     day: Field = ""  # the clinic's date when the list was given
     start: Field = ""  # of a schedule; today if it is empty
     zone: Field = ""
+    team: Field = ""  # for the patients who have none
     source: Annotated[str, Form(pattern=r"^([A-Za-z0-9_-]{4})*([A-Za-z0-9_-]{2}==|[A-Za-z0-9_-]{3}=)?$")] = ""
     file_name: Field = ""
     sheet: Field = ""
@@ -74,9 +76,22 @@ def _lineup(staff: Staff, draft: Draft) -> Lineup:
     return staff.context.lineup(draft.test or None)
 
 
+def _own_teams(staff: Staff) -> list[str]:
+    return [name for name in staff.context.settings.teams if may_see(staff.teams, name)]
+
+
+def _placement(staff: Staff, draft: Draft) -> Placement:
+    """Someone who is limited to teams must be able to see the patients whom they invite."""
+    if (draft.team or staff.teams is not None) and draft.team not in _own_teams(staff):
+        raise InputError("Choose one of your teams.")
+    return Placement(staff.teams, draft.team or None)
+
+
 def _form(staff: Staff, draft: Draft, patients: str = "", status: int = 200, problem: str = "") -> Response:
     values = {"draft": draft, "patients": patients, "problem": problem, "most_kb": MAX_BYTES // 1000}
-    return staff.page("invite.html", status, lineups=staff.context.lineups, most_days=MAX_DAYS, **values)
+    return staff.page(
+        "invite.html", status, lineups=staff.context.lineups, teams=_own_teams(staff), most_days=MAX_DAYS, **values
+    )
 
 
 def _page(staff: Staff, template: str, draft: Draft, status: int = 200, **values: Any) -> Response:
@@ -138,7 +153,11 @@ def _confirmation_page(staff: Staff, draft: Draft, rows: list[Row]) -> Response:
     """Show who will be invited, beside the other cells of their rows, and which rows are left out."""
     lineup = _lineup(staff, draft)
     invitees = _invitees(staff, draft, rows)
-    prospects = invitations.prospects(staff.store, lineup.name, list(invitees.values()), scheduled=bool(lineup.repeat))
+    people, placement = list(invitees.values()), _placement(staff, draft)
+    prospects = invitations.prospects(staff.store, lineup.name, people, bool(lineup.repeat), placement)
+    staff.did(
+        "checked", "a list to invite", *(prospect.invitee.patient for prospect in prospects.values() if prospect.known)
+    )
     first_visits = {}
     if repeat := lineup.repeat:
         zone = zone_named(draft.zone)
@@ -171,9 +190,11 @@ def _make_links(staff: Staff, draft: Draft, rows: list[Row]) -> Response:
     people = list(_invitees(staff, draft, rows).values())
     if lineup.repeat:
         clinic = enrolments.Clinic(zone_named(draft.zone), staff.site)
-        batch = enrolments.enrol(staff.store, lineup.name, lineup.repeat, people, clinic, staff.name)
+        batch = enrolments.enrol(
+            staff.store, lineup.name, lineup.repeat, people, clinic, _placement(staff, draft), staff.actor
+        )
     else:
-        batch = invitations.invite(staff.store, lineup.name, people, draft.days, staff.name)
+        batch = invitations.invite(staff.store, lineup.name, people, draft.days, _placement(staff, draft), staff.actor)
     return staff.go(f"/invitations/{batch}?lines={len(people)}")
 
 
@@ -197,6 +218,9 @@ def _next_page(staff: Staff, draft: Draft, step: str) -> Response:
             return _confirmation_page(staff, draft, rows)
         if step == "confirm":
             return _make_links(staff, draft, rows)
+    except OtherTeamError as error:
+        staff.context.audit.refusal(staff.actor, "an invitation for a patient of another team", error.patient)
+        return _choices_page(staff, draft, rows, 403, error.message)
     except InputError as error:
         return _choices_page(staff, draft, rows, status_of(error), error.message)
     return _choices_page(staff, draft, rows)
@@ -220,6 +244,7 @@ def invite(
     if step == "edit":
         return _form(staff, draft, "" if draft.file_name else draft.content.decode(errors="replace"))
     try:
+        _placement(staff, draft)
         if step == "read":
             draft = _with_list(draft, patients, file)
             draft = replace(draft, day=str(today or timestamp()[:10]))  # the browser knows the clinic's date

@@ -11,13 +11,14 @@ from catengine.service.access import Access
 from catengine.service.records import SHORT_ID, Record
 from catengine.service.store import RECORD_COLUMNS
 from catengine.service.tables import ALERTS, INVITATIONS, SESSIONS
+from catengine.service.teams import Teams, for_each, within
 
 PAGE, FLAGS_PAGE = 50, 20
 MOST_COUNTED = 999
 MAX_NUMBER = 2**62
 PLAIN = r"^[^\x00-\x1f]{0,200}$"
 _IS_OPEN = ALERTS.c.state == "open"
-_VISITS = sa.select(SESSIONS.c.number, INVITATIONS.c.visit, *RECORD_COLUMNS).outerjoin(
+_VISITS = sa.select(SESSIONS.c.number, INVITATIONS.c.visit, SESSIONS.c.team, *RECORD_COLUMNS).outerjoin(
     INVITATIONS, INVITATIONS.c.session == sa.func.coalesce(SESSIONS.c.sitting, SESSIONS.c.id)
 )
 
@@ -27,6 +28,7 @@ class Visit(NamedTuple):
 
     number: int
     name: str | None  # its invitation's visit
+    team: str | None
     record: Record
 
     @property
@@ -57,7 +59,7 @@ def invitation_path(invitation: Any) -> str:
 
 
 def _visits(access: Access, query: sa.Select[Any]) -> list[Visit]:
-    return [Visit(number, name, Record(*record)) for number, name, *record in access.rows(query)]
+    return [Visit(number, name, team, Record(*record)) for number, name, team, *record in access.rows(query)]
 
 
 def visit_at(access: Access, number: int, start: str) -> Visit:
@@ -96,7 +98,7 @@ def answers_so_far(access: Access, number: int) -> int:
     return int(access.scalar(sa.select(sa.func.sum(choices)).where(of_patient)) or 0)
 
 
-def recent_results(access: Access, filters: Filters) -> list[Visit]:
+def recent_results(access: Access, filters: Filters, teams: Teams) -> list[Visit]:
     """Return one page and, if there is more, the first row of the next."""
     stored, query = SESSIONS.c, _VISITS
     if filters.show == "unfinished":
@@ -109,11 +111,12 @@ def recent_results(access: Access, filters: Filters) -> list[Visit]:
     for column, value in ((stored.test, filters.test), (stored.band, filters.band), (stored.classification, side)):
         if value:
             query = query.where(column == value)
+    query = query.order_by(stored.ended.desc(), stored.number.desc()).limit(PAGE + 1)
     if patient := filters.patient.strip():
-        query = query.where(
-            stored.participant.is_not(None), sa.func.lower(stored.participant) == sa.func.lower(patient)
-        )
-    return _visits(access, query.order_by(stored.ended.desc(), stored.number.desc()).limit(PAGE + 1))
+        is_named = stored.participant.is_not(None), sa.func.lower(stored.participant) == sa.func.lower(patient)
+        return _visits(access, query.where(*is_named, within(teams, stored.team)))
+    visits = [visit for of_team in for_each(teams, query, stored.team) for visit in _visits(access, of_team)]
+    return sorted(visits, key=lambda visit: (visit.record.ended or "", visit.number), reverse=True)[: PAGE + 1]
 
 
 def counted(query: sa.Select[Any]) -> sa.Select[Any]:
@@ -125,20 +128,28 @@ def count_text(count: int) -> str:
     return f"{MOST_COUNTED}+" if count > MOST_COUNTED else str(count)
 
 
-def open_count(access: Access) -> str:
-    return count_text(access.scalar(counted(sa.select(ALERTS.c.number).where(_IS_OPEN).order_by(ALERTS.c.number))))
+def open_count(access: Access, teams: Teams) -> str:
+    query = sa.select(ALERTS.c.number).where(_IS_OPEN).order_by(ALERTS.c.number)
+    return count_text(sum(access.scalar(counted(of_team)) for of_team in for_each(teams, query, ALERTS.c.team)))
 
 
-def _alerts(access: Access, most: int, *conditions: sa.ColumnElement[bool]) -> list[tuple[Any, Visit]]:
-    alerts = access.rows(sa.select(ALERTS).where(*conditions).order_by(ALERTS.c.number.desc()).limit(most))
+def newest(access: Access, queries: list[sa.Select[Any]], number: sa.Column[int], most: int) -> list[Any]:
+    """Return the rows with the highest numbers, among those of all the queries."""
+    rows = [row for query in queries for row in access.rows(query.order_by(number.desc()).limit(most))]
+    return sorted(rows, key=lambda row: row.number, reverse=True)[:most]
+
+
+def _with_visits(access: Access, alerts: list[Any]) -> list[tuple[Any, Visit]]:
     visits = {visit.record.id: visit for visit in visits_with_ids(access, {alert.session for alert in alerts})}
     return [(alert, visits[alert.session]) for alert in alerts if alert.session in visits]
 
 
-def open_alerts(access: Access, before: int) -> list[tuple[Any, Visit]]:
+def open_alerts(access: Access, before: int, teams: Teams) -> list[tuple[Any, Visit]]:
     """Return one page, newest first, and the first row of the next."""
-    return _alerts(access, FLAGS_PAGE + 1, _IS_OPEN, ALERTS.c.number < (before or MAX_NUMBER))
+    query = sa.select(ALERTS).where(_IS_OPEN, ALERTS.c.number < (before or MAX_NUMBER))
+    return _with_visits(access, newest(access, for_each(teams, query, ALERTS.c.team), ALERTS.c.number, FLAGS_PAGE + 1))
 
 
 def alerts_of(access: Access, sessions: set[str]) -> list[tuple[Any, Visit]]:
-    return _alerts(access, MOST_COUNTED, ALERTS.c.session.in_(sessions), ALERTS.c.item.is_not(None))
+    query = sa.select(ALERTS).where(ALERTS.c.session.in_(sessions), ALERTS.c.item.is_not(None))
+    return _with_visits(access, newest(access, [query], ALERTS.c.number, MOST_COUNTED))

@@ -29,6 +29,12 @@ MOST_VISITS = 200  # of each test
 router = APIRouter()
 
 
+def _visit(staff: Staff, number: int, start: str) -> Visit:
+    visit = visit_at(staff.access, number, start)
+    staff.require_team(visit.team, visit.record.participant)
+    return visit
+
+
 def _view(staff: Staff, visit: Visit) -> list[Visit]:
     """Record the view, and return this session with the others under the same patient's id, oldest first."""
     patient = visit.record.participant
@@ -130,7 +136,7 @@ def _page(
     """Return the patient's page at one session. `unsaved` has the notes to put back in their forms, by alert."""
     # Counted before the reading, so that no later answer goes unnoticed.
     answers_seen = answers_so_far(staff.access, min(number, MAX_NUMBER))
-    visit = visit_at(staff.access, number, start)
+    visit = _visit(staff, number, start)
     visits = _view(staff, visit)
     shown = _sitting(staff, visit)
     courses = _courses(staff, shown, visits)
@@ -161,9 +167,11 @@ def patient_page(staff: SignedIn, number: int, start: str) -> Response:
 def news(staff: SignedIn, number: int, start: str, answers: int = 0) -> Response:
     """The parts of an open page that update themselves. It gives the number of `answers` that it has seen."""
     try:
-        visit = visit_at(staff.access, number, start)
-    except HTTPException:
-        return staff.page("status.html", deleted=True)
+        visit = _visit(staff, number, start)
+    except HTTPException as refusal:
+        if refusal.status_code == 403 and "refresh" not in staff.request.query_params:
+            raise
+        return staff.page("status.html", deleted=refusal.status_code == 404, moved=refusal.status_code == 403)
     flags = _flags(staff, visit, _view(staff, visit))
     return staff.page("news.html", flags=flags, outdated=answers_so_far(staff.access, number) > answers)
 
@@ -177,6 +185,7 @@ def acknowledge_flag(
     note = note.replace("\r\n", "\n").strip()
     if alert.item is None:
         raise HTTPException(422, "That alert needs no acknowledgement.")
+    staff.require_team(alert.team, alert.participant)
 
     def refuse(status: int, problem: str) -> Response:
         start = alert.session[:SHORT_ID]
@@ -185,14 +194,14 @@ def acknowledge_flag(
     if not 0 < len(note) <= MAX_NOTE:
         return refuse(422, f"Write a note of what was done, in at most {MAX_NOTE:,} characters.")
     try:
-        if not acknowledge(staff.access, alert, staff.name, note, repeats):
+        if not acknowledge(staff.access, alert, staff.actor, note, repeats):
             if find_alert(staff.access, id).state == "open":
                 if alert.type == WORSENED:
                     return refuse(409, "Another scale has got worse since. Read that too, and then acknowledge.")
                 return refuse(
                     409, "The patient has answered this question again. Read the new answer, and then acknowledge."
                 )
-            if not add_note(staff.access, alert, staff.name, note):
+            if not add_note(staff.access, alert, staff.actor, note):
                 return refuse(422, "This flag has no room for more notes.")
     except UnavailableError:
         return refuse(503, "Nothing was saved, because the database cannot be written. Your note is kept below.")
@@ -203,7 +212,7 @@ def acknowledge_flag(
 def delete_result(staff: Administrator, number: int, start: str) -> Response:
     visit = visit_at(staff.access, number, start)
     try:
-        staff.context.delete(visit.record.id, staff.name, names_patient=True)
+        staff.context.delete(visit.record.id, staff.actor)
     except OpenFlagError as refusal:
         return _page(staff, number, start, 409, problem=str(refusal))
     return staff.go()

@@ -13,17 +13,22 @@ from catengine.inputs.cells import guarded
 from catengine.service import invitations
 from catengine.service.alerts.reminders import link_to
 from catengine.service.records import ID
-from catengine.service.staff.listings import MAX_NUMBER, PAGE, PLAIN, invitation_path, session_path
+from catengine.service.staff.listings import MAX_NUMBER, PAGE, PLAIN, invitation_path, newest, session_path
 from catengine.service.staff.visitor import SignedIn, Staff
 from catengine.service.tables import INVITATIONS
+from catengine.service.teams import for_each, may_see, within
 from catengine.spec.battery import Repeat
 
 Batch = Annotated[str, Path(pattern=r"^[0-9a-f]{16}$|^[0-9]{1,18}-[0-9a-f]{8}$")]  # a list, or one invitation
 router = APIRouter()
 
 
-def _rows(staff: Staff, query: sa.Select[Any]) -> list[dict[str, Any]]:
-    """Run a query on invitations, and add to each row what the pages show."""
+def _links_with_status() -> sa.Select[Any]:
+    return invitations.LINKS.add_columns(invitations.status().label("status"))
+
+
+def _worded(staff: Staff, rows: list[Any]) -> list[dict[str, Any]]:
+    """Add to each row of `_links_with_status` what the pages show."""
     site = staff.site
     return [
         dict(row._mapping)
@@ -36,7 +41,7 @@ def _rows(staff: Staff, query: sa.Select[Any]) -> list[dict[str, Any]]:
             "path": row.session and session_path(row.session_number, row.session),
             "usable": row.status in invitations.USABLE_STATUSES,
         }
-        for row in staff.access.rows(query.add_columns(invitations.status().label("status")))
+        for row in rows
     ]
 
 
@@ -49,19 +54,22 @@ def _in_batch(batch: str) -> sa.ColumnElement[bool]:
 
 
 def _batch(staff: Staff, batch: str) -> list[dict[str, Any]]:
-    """Return the rows of a list or of one invitation, or reply with a 404."""
-    query = invitations.LINKS.add_columns(invitations.is_new().label("new"), invitations.unused().label("unused"))
-    rows = _rows(staff, query.where(_in_batch(batch)).order_by(INVITATIONS.c.number))
+    """Return those rows of a list or of one invitation that may be seen. Reply with an error if there are none."""
+    query = _links_with_status().add_columns(invitations.is_new().label("new"), invitations.unused().label("unused"))
+    rows = _worded(staff, staff.access.rows(query.where(_in_batch(batch)).order_by(INVITATIONS.c.number)))
     rows = [row | {"new": row["new"] and ("-" in batch or row["batch"] == batch)} for row in rows]
     if not rows:
         raise HTTPException(404, "There are no such invitations. The roster lists them all.")
-    return rows
+    visible = [row for row in rows if may_see(staff.teams, row["team"])]
+    if not visible:
+        staff.require_team(rows[0]["team"], rows[0]["participant"] if len(rows) == 1 else None)
+    return visible
 
 
 def _links(staff: Staff, batch: str, action: str) -> list[dict[str, Any]]:
     """Return the usable links, and record in the audit log what is done with them."""
     rows = [row for row in _batch(staff, batch) if row["usable"]]
-    staff.did(action, f"{len(rows):,} personal links", rows[0]["participant"] if len(rows) == 1 else None)
+    staff.did(action, f"{len(rows):,} personal links", *(row["participant"] for row in rows))
     return rows
 
 
@@ -72,13 +80,14 @@ def roster(
     status: Annotated[str, Query(pattern=f"^(|{'|'.join(invitations.STATUSES)})$")] = "",
     before: Annotated[int, Query(ge=0, le=MAX_NUMBER)] = MAX_NUMBER,
 ) -> Response:
-    staff.viewed("the roster", patient.strip() or None)
-    query = invitations.LINKS.where(INVITATIONS.c.number < before)
-    if patient := patient.strip():
-        query = query.where(invitations.of_patient(patient))
+    query = _links_with_status().where(INVITATIONS.c.number < before)
     if status:
         query = query.where(invitations.status() == status)
-    rows = _rows(staff, query.order_by(INVITATIONS.c.number.desc()).limit(PAGE + 1))
+    queries = for_each(staff.teams, query, INVITATIONS.c.team)
+    if patient := patient.strip():
+        queries = [query.where(invitations.of_patient(patient), within(staff.teams, INVITATIONS.c.team))]
+    rows = _worded(staff, newest(staff.access, queries, INVITATIONS.c.number, PAGE + 1))
+    staff.viewed("the roster", rows[0]["participant"] if patient and rows else None)
     following = {"patient": patient, "status": status, "before": rows[PAGE - 1]["number"]} if len(rows) > PAGE else None
     filters: dict[str, Any] = {"patient": patient, "chosen": status, "statuses": invitations.STATUSES}
     return staff.page("roster.html", rows=rows[:PAGE], following=following, **filters)
@@ -87,7 +96,7 @@ def roster(
 @router.get("/invitations/{batch}")
 def batch_page(staff: SignedIn, batch: Batch, lines: int = 0) -> Response:
     rows = _batch(staff, batch)
-    staff.did("viewed", f"{len(rows):,} invitations", rows[0]["participant"] if len(rows) == 1 else None)
+    staff.did("viewed", f"{len(rows):,} invitations", *(row["participant"] for row in rows))
     return staff.page("batch.html", rows=rows, batch=batch, lines=lines, only_here=staff.links_work_only_here)
 
 
@@ -116,21 +125,26 @@ def revoke(staff: SignedIn, invitation: Annotated[str, Form(pattern=f"^{ID}$")])
     stored = invitations.find_invitation(staff.store, invitation)
     if stored is None or stored.enrolment:
         raise HTTPException(404, "There is no such invitation.")
+    staff.require_team(stored.team, stored.participant)
     if not stored.revoked:
-        invitations.revoke(staff.store, [stored], staff.name)
+        invitations.revoke(staff.store, [stored], staff.actor)
     return staff.go(invitation_path(stored))
 
 
 @router.post("/invitations/{batch}/revocation")
 def revoke_list(staff: SignedIn, batch: Batch) -> Response:
-    usable = staff.access.rows(invitations.LINKS.where(_in_batch(batch), invitations.usable()))
-    invitations.revoke(staff.store, usable, staff.name)
+    usable = [row["id"] for row in _batch(staff, batch) if row["usable"]]
+    invitations.revoke(
+        staff.store, staff.access.rows(invitations.LINKS.where(INVITATIONS.c.id.in_(usable))), staff.actor
+    )
     return staff.go(f"/invitations/{batch}")
 
 
 @router.post("/delete-invitation")
 def delete(staff: SignedIn, invitation: Annotated[str, Form(pattern=f"^{ID}$")]) -> Response:
-    n_deleted = invitations.delete_unused(staff.store, invitation, staff.name)
+    if stored := invitations.find_invitation(staff.store, invitation):
+        staff.require_team(stored.team, stored.participant)
+    n_deleted = invitations.delete_unused(staff.store, invitation, staff.actor)
     if invitations.find_invitation(staff.store, invitation) is not None:
         raise HTTPException(409, "This invitation has answers now, so it was not deleted. Its link can be revoked.")
     return staff.go(f"/invitations?deleted={n_deleted}")
@@ -138,7 +152,11 @@ def delete(staff: SignedIn, invitation: Annotated[str, Form(pattern=f"^{ID}$")])
 
 @router.post("/invitations/{batch}/deletion")
 def delete_list(staff: SignedIn, batch: Batch) -> Response:
-    n_deleted = invitations.delete_unused_of_list(staff.store, batch, staff.name)
-    has_rest = staff.access.rows(sa.select(INVITATIONS.c.id).where(invitations.on_list(batch)).limit(1))
+    listed = sa.select(INVITATIONS.c.team).where(_in_batch(batch)).limit(1)
+    own = listed.where(within(staff.teams, INVITATIONS.c.team))
+    if first := staff.access.first(own) or staff.access.first(listed):
+        staff.require_team(first.team, None)
+    n_deleted = invitations.delete_unused_of_list(staff.store, batch, staff.teams, staff.actor)
+    has_rest = staff.access.rows(own)
     page = f"/invitations/{batch}" if has_rest else "/invitations"
     return staff.go(f"{page}?deleted={n_deleted}")

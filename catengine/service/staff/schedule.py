@@ -29,6 +29,7 @@ def _enrolment(staff: Staff, number: int, start: str) -> Any:
     row = staff.access.first(ENROLMENTS.where(INVITATIONS.c.number == number)) if number < MAX_NUMBER else None
     if row is None or row.id[:SHORT_ID] != start:
         raise HTTPException(404, "There is no such schedule. The roster lists them all.")
+    staff.require_team(row.team, row.participant)
     return row
 
 
@@ -138,7 +139,7 @@ def change_schedule(
     note = note.replace("\r\n", "\n").replace("\0", "").strip()
     try:
         how, verb, subject = _change(staff, action, visit, day, note, email)
-        enrolments.change(staff.store, enrolment, how, staff.name, verb, subject)
+        enrolments.change(staff.store, enrolment, how, staff.actor, verb, subject)
     except InputError as error:
         return _page(staff, enrolment, status_of(error), error.message, note)
     return staff.go(invitation_path(enrolment))

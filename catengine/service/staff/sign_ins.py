@@ -9,6 +9,7 @@ import secrets
 import time
 from collections.abc import Callable
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 import sqlalchemy as sa
 
@@ -21,11 +22,17 @@ Kind = Literal["staff", "tablet", "setup", "ended"]
 HOURS = {"staff": 12, "tablet": 12, "setup": 24}
 MAX_SIGNED_MINUTES = 60
 Signer = Callable[[str], str]
-_SIGNED = re.compile(r"(?P<claim>(?P<until>[0-9]{1,12})\.[0-9a-f]{16})\.(?P<signature>[0-9a-f]{64})")
+_SIGNED = re.compile(r"(?P<claim>(?P<until>[0-9]{1,12})\.[0-9a-f]{16}\.(?P<proved>[01]))\.(?P<signature>[0-9a-f]{64})")
 
 
 def _digest(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
+
+
+def cookie_name(name: str, site: str) -> str:
+    """Return a cookie's name under TLS. Its prefix binds it to the whole host, which other services may share."""
+    path = urlsplit(site).path
+    return f"__Host-{name}" + (f"_{_digest(path)[:8]}" if path else "")
 
 
 def form_token(token: str) -> str:
@@ -34,14 +41,18 @@ def form_token(token: str) -> str:
 
 
 def _signature(sign: Signer, claim: str, account: Any) -> str:
-    """It covers the password's hash, so that a new password ends it, and the key alone cannot make one."""
-    return sign(f"sign-in {claim} {account.key} {account.password}")
+    """It covers the account's secrets, so that a new password or app ends it, and the key alone cannot make one."""
+    return sign(f"sign-in {claim} {account.key} {account.password} {account.totp} {account.created}")
 
 
-def signed_token(sign: Signer, account: Any, idle_minutes: float) -> str:
+def is_signed(token: str) -> bool:
+    return _SIGNED.fullmatch(token) is not None
+
+
+def signed_token(sign: Signer, account: Any, proved: bool, idle_minutes: float) -> str:
     """Nothing records its use, so it lasts no longer than an idle sign-in would."""
     until = int(time.time() + 60 * min(idle_minutes, MAX_SIGNED_MINUTES))
-    claim = f"{until}.{secrets.token_hex(8)}"
+    claim = f"{until}.{secrets.token_hex(8)}.{proved:d}"
     return f"{claim}.{_signature(sign, claim, account)}"
 
 
@@ -51,12 +62,17 @@ class SignIns:
     def __init__(self, access: Access) -> None:
         self._access = access
 
-    def begin(self, kind: Kind, name: str | None = None, *also: Write, next_code: str | None = None) -> str:
-        """Store a new token, with `also` in the same transaction, and return it. Expired ones are removed."""
+    def begin(
+        self, kind: Kind, name: str | None = None, *also: Write, next_code: str | None = None, proved: bool = False
+    ) -> str:
+        """Store a new token, with `also` in the same transaction, and return it. Expired ones are removed.
+
+        `proved` says that a second factor was given.
+        """
         token = secrets.token_urlsafe(32)
         now = timestamp()
-        row = {"token": _digest(token), "kind": kind, "account": name and name_key(name), "next_code": next_code}
-        row |= {"active": now, "expires": from_now(hours=HOURS[kind])}
+        row = {"token": _digest(token), "kind": kind, "account": name and name_key(name), "proved": proved}
+        row |= {"active": now, "expires": from_now(hours=HOURS[kind]), "next_code": next_code}
         self._access.together(
             Write(SIGN_INS.delete().where(SIGN_INS.c.expires < now)), Write(SIGN_INS.insert(), row), *also
         )
@@ -67,11 +83,15 @@ class SignIns:
         return None if self._access.rows(sa.select(ACCOUNTS.c.key).limit(1)) else self.begin("setup")
 
     def find(self, kind: Kind, token: str, idle_minutes: float | None = None) -> Any:
-        """Return the sign-in of a stored token, or None if it has expired or been idle for too long."""
+        """Return a stored token's sign-in with its account, or None if it has expired or been idle for too long."""
         current = [SIGN_INS.c.token == _digest(token), SIGN_INS.c.kind == kind, SIGN_INS.c.expires > timestamp()]
         if idle_minutes:
             current.append(SIGN_INS.c.active > from_now(minutes=-idle_minutes))
-        query = sa.select(SIGN_INS.c.next_code, ACCOUNTS.c.name, ACCOUNTS.c.admin).outerjoin(ACCOUNTS).where(*current)
+        query = (
+            sa.select(SIGN_INS.c.next_code, SIGN_INS.c.proved, ACCOUNTS)
+            .outerjoin_from(SIGN_INS, ACCOUNTS)
+            .where(*current)
+        )
         return self._access.first(query)
 
     def find_signed(self, sign: Signer, token: str) -> Any:
@@ -79,7 +99,7 @@ class SignIns:
         parts = _SIGNED.fullmatch(token)
         if parts is None or int(parts["until"]) <= time.time() or self.find("ended", token):
             return None
-        for account in self._access.rows(sa.select(ACCOUNTS)):
+        for account in self._access.rows(sa.select(ACCOUNTS, sa.literal(parts["proved"] == "1").label("proved"))):
             if secrets.compare_digest(parts["signature"], _signature(sign, parts["claim"], account)):
                 return account
         return None
@@ -90,10 +110,16 @@ def activity(token: str) -> Write:
     return Write(SIGN_INS.update().where(SIGN_INS.c.token == _digest(token)).values(active=timestamp(), next_code=None))
 
 
+def everywhere_else(name: str, token: str) -> Write:
+    """Return the write that signs an account out on other devices. Its tablets show no record, and go on."""
+    others = SIGN_INS.c.account == name_key(name), SIGN_INS.c.kind == "staff", SIGN_INS.c.token != _digest(token)
+    return Write(SIGN_INS.delete().where(*others))
+
+
 def ending(token: str) -> Write:
     """Return the write that ends a sign-in: it deletes a stored token, or records that a signed one is ended."""
     stored = SIGN_INS.c.token == _digest(token)
-    if not _SIGNED.fullmatch(token):
+    if not is_signed(token):
         return Write(SIGN_INS.delete().where(stored))
     values = (_digest(token), "ended", timestamp(), from_now(minutes=MAX_SIGNED_MINUTES))
     row = sa.select(*map(sa.literal, values)).where(~sa.exists().where(stored))

@@ -4,16 +4,19 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 from fastapi import APIRouter, Depends, HTTPException
 from fastapi.responses import Response
 
 from catengine.errors import InputError
 from catengine.service import audit
-from catengine.service.access import UnavailableError, Write
-from catengine.service.staff.accounts import Accounts
-from catengine.service.staff.sign_ins import ending, signed_token
-from catengine.service.staff.visitor import RETURNABLE, Anyone, Field, SignedIn, Visitor, status_of
+from catengine.service.access import UnavailableError
+from catengine.service.attempts import TooManyAttemptsError
+from catengine.service.staff import factors
+from catengine.service.staff.accounts import Accounts, Rights, must_change_password
+from catengine.service.staff.passwords import is_guessable, matches
+from catengine.service.staff.visitor import PASSWORD, Anyone, Field, SigningIn, Visitor, status_of
 
 SIGN_INS_AT_ONCE = 4
 router = APIRouter()
@@ -24,16 +27,10 @@ def _turns(_: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
     return asyncio.Semaphore(SIGN_INS_AT_ONCE)
 
 
-async def _in_turn() -> AsyncIterator[None]:
+async def in_turn() -> AsyncIterator[None]:
     """Wait without a thread, so that a flood of sign-ins leaves the threads to patients' answers."""
     async with _turns(asyncio.get_running_loop()):
         yield
-
-
-def _enter(visitor: Visitor, name: str, path: str = "") -> Response:
-    """Sign the browser in, end any earlier sign-in of it, and go to a staff page."""
-    token = visitor.sign_ins.begin("staff", name, ending(visitor.token), Write(audit.entry(name, "signed in")))
-    return visitor.go(path, token)
 
 
 def _matching(password: str, again: str) -> str:
@@ -42,32 +39,53 @@ def _matching(password: str, again: str) -> str:
     return password
 
 
+def record_failure(visitor: Visitor, account: Any, error: InputError, what: str) -> None:
+    """Record a failed sign-in. A name that has no account is left out, since it may be a mistyped password."""
+    if isinstance(error, UnavailableError):
+        return
+    who = visitor.acting_as(account.name if account else audit.STRANGER)
+    is_limited = isinstance(error, TooManyAttemptsError)
+    subject = "after too many attempts" if is_limited else f"with a wrong {what if account else 'name'}"
+    with suppress(UnavailableError):
+        entry = audit.entry(who, "failed to sign in", subject)
+        visitor.context.audit.record(entry, (who, subject), is_repeat=is_limited or not account)
+
+
+def verified(visitor: Visitor, name: str, password: str, recovery_code: str = "") -> Any:
+    """Return the account of a name and a password, or record the failure and raise it."""
+    accounts = Accounts(visitor.access)
+    try:
+        return accounts.verified(name, password, visitor.address, visitor.context.attempts, recovery_code)
+    except InputError as error:
+        record_failure(visitor, accounts.find(name), error, "password")
+        raise
+
+
+def sign_in_form(visitor: Visitor, status: int = 200, name: str = "", problem: str = "") -> Response:
+    values = {"is_tablet": visitor.is_tablet, "sso": visitor.context.settings.sso, "is_locked": status == 429}
+    return visitor.page("sign_in.html", status, name=name, problem=problem, **values)
+
+
 @router.get("/sign-in")
 def sign_in_page(visitor: Anyone) -> Response:
-    return visitor.page("sign_in.html", name="", is_tablet=visitor.is_tablet)
+    return sign_in_form(visitor)
 
 
-@router.post("/sign-in", dependencies=[Depends(_in_turn)])
-def sign_in(visitor: Anyone, name: Field = "", password: Field = "", next: str = "") -> Response:
-    """Check a password. While the database cannot be written, the sign-in is a signed token that is not stored."""
-    context = visitor.context
-    path = next if RETURNABLE.fullmatch(next) else ""
+@router.post("/sign-in", dependencies=[Depends(in_turn)])
+def sign_in(visitor: Anyone, name: Field = "", password: Field = "", code: Field = "") -> Response:
+    """Check a password. A recovery `code` gets past a lock-out, and serves as the second factor."""
     try:
-        account = Accounts(visitor.access).verified(name, password, visitor.address, context.attempts)
+        account = verified(visitor, name, password, code)
+        how = "with a password" + (f" and {factors.prove(visitor.context, account, code)}" if code.strip() else "")
     except InputError as error:
-        return visitor.page(
-            "sign_in.html", status_of(error), name=name, problem=error.message, is_tablet=visitor.is_tablet
-        )
-    try:
-        return _enter(visitor, account.name, path)
-    except UnavailableError:
-        visitor.end_sign_in()
-        context.backlog.write(Write(audit.entry(account.name, "signed in")))
-        return visitor.go(path, signed_token(context.signature, account, context.settings.staff_idle_minutes))
+        return sign_in_form(visitor, status_of(error), name, error.message)
+    if not account.must_change and is_guessable(password, account.name):  # as earlier releases allowed
+        visitor.context.backlog.write(must_change_password(account), key=("guessable", account.key))
+    return visitor.enter(account, bool(code.strip()), how)
 
 
 @router.post("/sign-out")
-def sign_out(staff: SignedIn) -> Response:
+def sign_out(staff: SigningIn) -> Response:
     with suppress(UnavailableError):  # the browser must lose its token even if the backlog is full
         staff.end_sign_in()
         staff.did("signed out", "")
@@ -76,6 +94,7 @@ def sign_out(staff: SignedIn) -> Response:
 
 def _check_setup_link(visitor: Visitor, token: str) -> None:
     if visitor.sign_ins.find("setup", token) is None:
+        visitor.context.audit.refusal(visitor.acting_as(audit.STRANGER), "the page that makes the first account")
         raise HTTPException(
             403, "This link has been used, or has expired. Sign in, or make an account with: catengine staff add NAME"
         )
@@ -90,24 +109,31 @@ def setup_page(visitor: Anyone, token: str = "") -> Response:
 @router.post("/setup")
 def set_up(visitor: Anyone, token: str = "", name: Field = "", password: Field = "", again: Field = "") -> Response:
     _check_setup_link(visitor, token)
+    who = visitor.acting_as(" ".join(name.split()))
     try:
-        name = Accounts(visitor.access).add(name, _matching(password, again), admin=True, who=None)
+        account = Accounts(visitor.access).add(name, _matching(password, again), Rights(), who, is_own=True)
     except InputError as error:
         return visitor.page("setup.html", status_of(error), name=name, problem=error.message)
-    return _enter(visitor, name)
+    return visitor.enter(account, False, "with a password")
 
 
-@router.get("/password")
-def password_page(staff: SignedIn) -> Response:
+@router.get(PASSWORD)
+def password_page(staff: SigningIn) -> Response:
+    staff.require_step("", PASSWORD)
     return staff.page("password.html")
 
 
-@router.post("/password")
-def change_password(staff: SignedIn, current: Field = "", password: Field = "", again: Field = "") -> Response:
-    accounts = Accounts(staff.access)
+@router.post(PASSWORD, dependencies=[Depends(in_turn)])
+def change_password(staff: SigningIn, current: Field = "", password: Field = "", again: Field = "") -> Response:
+    """Someone who must change their password has only just typed it."""
+    staff.require_step("", PASSWORD)
     try:
-        accounts.verified(staff.name, current, staff.address, staff.context.attempts)
-        accounts.set_password(staff.name, _matching(password, again), staff.name)
+        if not staff.step_left:
+            verified(staff, staff.name, current)
+        if matches(staff.account.password, _matching(password, again)):
+            raise InputError("That is the present password. Choose a new one.")
+        Accounts(staff.access).set_password(staff.name, password, staff.actor)
     except InputError as error:
         return staff.page("password.html", status_of(error), problem=error.message)
-    return _enter(staff, staff.name, "/password?done=1")
+    token = staff.sign_ins.begin("staff", staff.name, proved=staff.account.proved)
+    return staff.go(staff.next if staff.step_left else f"{PASSWORD}?done=1", token)

@@ -86,6 +86,8 @@ def result_summary(store: Store, visit: Visit) -> dict[str, Any]:
         "path": visit.path,
         "patient": record.participant or f"No id (session {visit.number})",
         "vouched": record.vouched,
+        "participant": record.participant,
+        "team": visit.team,
         "test": f"{record.test} (preview)" if instrument.wording.preview else record.test,
         "visit": visit.name or "",
         "time": record.ended or record.updated,

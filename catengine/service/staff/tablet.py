@@ -11,6 +11,7 @@ from catengine.service.attempts import TooManyAttemptsError, count_attempt
 from catengine.service.invitations import invitation_with_code
 from catengine.service.staff.sign_ins import activity, ending
 from catengine.service.staff.visitor import Anyone, Field, SignedIn
+from catengine.service.teams import may_see
 
 ENDED = "This device cannot open questionnaires now. Please hand it to the staff, who will set it up for you."
 _MOST_WRONG_CODES = 30  # on one tablet, within the lockout time
@@ -20,7 +21,7 @@ router = APIRouter()
 @router.post("/hand-over")
 def hand_over(staff: SignedIn, code: Annotated[str, Form(pattern=r"^[0-9A-Z-]{0,9}$")] = "") -> Response:
     """Sign the member of staff out, so that no patient reaches the staff pages."""
-    record = Write(audit.entry(staff.name, "handed over", "a device, in tablet mode"))
+    record = Write(audit.entry(staff.actor, "handed over", "a device, in tablet mode"))
     return staff.go("/tablet", staff.sign_ins.begin("tablet", staff.name, ending(staff.token), record, next_code=code))
 
 
@@ -35,15 +36,20 @@ def tablet_page(visitor: Anyone) -> Response:
 
 @router.post("/tablet")
 def open_code(visitor: Anyone, code: Field = "") -> Response:
-    if not visitor.is_tablet:
+    tablet = visitor.sign_ins.find("tablet", visitor.token)
+    if tablet is None:
         return JSONResponse({"detail": ENDED}, 403)
     try:
         take_back = count_attempt(visitor.access, {("tablet", visitor.token): _MOST_WRONG_CODES})
     except TooManyAttemptsError as error:
         return JSONResponse({"detail": error.message}, 429)
     invitation = invitation_with_code(visitor.store, code[:50])
+    who = visitor.acting_as(tablet.name)
+    if invitation is not None and not may_see(visitor.teams_of(tablet), invitation.team):
+        visitor.context.audit.refusal(who, "a patient of another team, on a tablet", invitation.participant)
+        invitation = None
     if invitation is None:
         return JSONResponse({"detail": "That code is wrong, used or expired. Check it, or ask the staff."}, 404)
-    visitor.access.together(take_back)
+    visitor.access.together(take_back, Write(audit.entry(who, "let a tablet open", "a test", invitation.participant)))
     opens = {"session": invitation.id, "test": invitation.test, "title": visitor.context.title_of(invitation.test)}
     return JSONResponse(opens | {"patient": invitation.participant})

@@ -9,7 +9,7 @@ from catengine.service.keyholder import export_response
 from catengine.service.staff.enrolled import overdue
 from catengine.service.staff.listings import FLAGS_PAGE, PAGE, Filters, open_alerts, recent_results
 from catengine.service.staff.summaries import flag_summary, result_summary
-from catengine.service.staff.visitor import SignedIn, Staff
+from catengine.service.staff.visitor import Exporter, SignedIn, Staff
 
 _OVERDUE_SHOWN = 10
 router = APIRouter()
@@ -17,8 +17,8 @@ router = APIRouter()
 
 def _lists(staff: Staff, filters: Filters) -> dict[str, Any]:
     """Return one page of open flags and one of results, each with the query of its next page if it has one."""
-    flags = open_alerts(staff.access, filters.flags_before)
-    results = recent_results(staff.access, filters)
+    flags = open_alerts(staff.access, filters.flags_before, staff.teams)
+    results = recent_results(staff.access, filters, staff.teams)
     query = filters.model_dump(exclude_defaults=True)
     older_flags = older_results = None
     if len(flags) > FLAGS_PAGE:
@@ -47,13 +47,17 @@ def _kinds_of_result(staff: Staff, filters: Filters) -> list[tuple[str, str]]:
 
 @router.get("")
 def worklist(staff: SignedIn, filters: Annotated[Filters, Query()]) -> Response:
-    staff.viewed("the worklist", filters.patient.strip() or None)
+    lists = _lists(staff, filters)
+    # What was typed is not recorded, or a search for an erased patient would bring their id back.
+    staff.viewed(
+        "the worklist", lists["results"][0]["participant"] if filters.patient.strip() and lists["results"] else None
+    )
     tests = staff.context.tests
     kinds = _kinds_of_result(staff, filters)
     bands = dict.fromkeys(band.name for test in tests.values() for band in test.bank.about.bands)
     has_schedules = any(lineup.repeat for lineup in staff.context.lineups.values())
     offered: dict[str, Any] = {"tests": tests, "bands": bands, "kinds": kinds, "has_schedules": has_schedules}
-    return staff.page("worklist.html", **offered, **_lists(staff, filters))
+    return staff.page("worklist.html", **offered, **lists)
 
 
 @router.get("/status")
@@ -63,8 +67,8 @@ def status(staff: SignedIn) -> Response:
 
 
 @router.post("/export")
-def export(staff: SignedIn) -> Response:
-    staff.did("exported", "every session's result")
-    reply = export_response(staff.store, "sessions.csv", None, short_ids=True)
+def export(staff: Exporter) -> Response:
+    staff.did("exported", "every session's result" + ("" if staff.teams is None else f" in {', '.join(staff.teams)}"))
+    reply = export_response(staff.store, "sessions.csv", None, short_ids=True, teams=staff.teams)
     reply.headers["Content-Disposition"] = 'attachment; filename="sessions.csv"'
     return reply

@@ -4,7 +4,6 @@
   const REFRESH_MS = 3000;
   const REPLY_TIMEOUT_MS = 10000;
   const UNHEARD_MS = 70000; // without a reply, after which the page keeps the idle limit itself
-  const DOUBLE_SUBMIT_MS = 5000;
   const shown = new Map(); // each live part, as the service last sent it
   let active = Date.now();
   let reported = active; // the last activity that the service knows of
@@ -72,7 +71,7 @@
     let page;
     try {
       const reply = await fetch(url, { signal: AbortSignal.timeout(REPLY_TIMEOUT_MS) });
-      if (new URL(reply.url).pathname.endsWith("/sign-in")) return leave();
+      if (reply.redirected) return leave(); // to a step of signing in
       if (reply.ok) page = new DOMParser().parseFromString(await reply.text(), "text/html");
     } catch {
       // The warning below says so.
@@ -108,26 +107,6 @@
     addEventListener(type, noteActivity, { capture: true, passive: true });
   }
   setInterval(checkIdle, 1000);
-  addEventListener("pagehide", ({ persisted }) => persisted && document.body.replaceChildren());
-  addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
-  addEventListener("click", ({ target }) => {
-    if (target.matches("[data-print]")) print();
-    if (target.matches("[data-reload]")) location.replace(location.pathname);
-  });
-  // The second half of a double click can land on the next page, whose button would then confirm what nobody has read.
-  addEventListener("click", (event) => {
-    if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
-  });
-  // A double click sends a form once. Each form has its own time, because a download leaves the page open.
-  const submitted = new WeakMap();
-  addEventListener("submit", (event) => {
-    const question = event.submitter?.dataset.confirm;
-    const again = event.target.method === "post" && Date.now() - (submitted.get(event.target) ?? 0) < DOUBLE_SUBMIT_MS;
-    if (again || (question && !confirm(question))) event.preventDefault();
-    else submitted.set(event.target, Date.now());
-  });
-  // A reload must not send the form again, which would replace the password that is on show.
-  if (document.querySelector("[data-once]")) history.replaceState(null, "", location.href);
 
   for (const part of document.querySelectorAll("[data-live]")) shown.set(part.id, part.innerHTML);
   for (const field of document.querySelectorAll("[name=today]")) field.form.addEventListener("submit", () => (field.value = today()));
