@@ -35,6 +35,7 @@ nav:
       - monitoring.md
       - fhir.md
       - deploy.md
+      - security.md
   - Reference:
       - glossary.md
       - formats.md

@@ -163,7 +163,7 @@ def worklist_seconds(database, config, name):
 
 
 def worklists(database):
-    """Of ten teams, the smallest has 3% of the first sessions, and no later one. Each account's time is set against its own with few sessions."""
+    """Of ten teams, the smallest has 3% of the first sessions, and no later one."""
     accounts = {"all patients": None, "two teams": ("t1", "t2"), "the smallest team": ("t0",)}
     for name, teams in accounts.items():
         add_account(Access(connect(database_url(database))), name, teams)

@@ -11,7 +11,7 @@ from servers import AUTH, KEY, eventually, finish, finish_vouched, phq, result
 
 import catengine as ce
 
-FIRST, SECOND, THIRD, FOURTH, FIFTH = (Path(__file__).parent / name for name in "12345")
+FIRST, SECOND, THIRD, FOURTH, FIFTH, SIXTH = (Path(__file__).parent / name for name in "123456")
 
 
 @pytest.fixture
@@ -99,6 +99,26 @@ def test_a_database_of_format_3(opened):
     assert "acknowledged a flag of session 1" in client.get("/staff/log").text
 
 
+def test_accounts_invitations_and_alerts_of_format_3_migrate_whole(opened, tmp_path):
+    opened(THIRD / "database.sql")
+    with closing(sqlite3.connect(":memory:")) as then, closing(sqlite3.connect(tmp_path / "catengine.db")) as now:
+        then.executescript((THIRD / "database.sql").read_text(encoding="utf-8"))
+        for table in ("accounts", "invitations", "alerts", "audit"):
+            before, after = (pd.read_sql(f"SELECT * FROM catengine_{table}", one) for one in (then, now))
+            assert len(before) > 0
+            pd.testing.assert_frame_equal(after[before.columns], before)
+
+
+def test_an_account_of_format_3_sets_an_app_up_and_keeps_its_rights(opened):
+    from nursing import Nurse
+
+    client = opened(THIRD / "database.sql", "[teams.north]\n")
+    client.headers["X-Forwarded-For"] = "192.0.2.1"
+    nurse = Nurse(client, "generated nurse", has_account=True)
+    assert len(nurse.recovery_codes) == 10 and "Open flags: 1" in nurse.read()
+    assert "generated-1" in nurse.post("/export").text
+
+
 def test_the_invitations_of_format_3_still_work_and_its_results_count_as_earlier_visits(opened, monkeypatch):
     travel_to("2027-01-05T12:00Z", monkeypatch)
     client = opened(THIRD / "database.sql", '[tests.mood]\nbank = "phq9"\nprotocol = "full"\npreview = true\n')
@@ -161,3 +181,16 @@ def test_a_database_of_format_5(opened, monkeypatch):
     assert client.get(f"/sessions/{link}").json()["next_visit"]["day"] == "2031-03-31"
     client.post("/staff/sign-in", data={"name": "generated nurse", "password": "three unrelated words"})
     assert "Rose from 0 at the previous visit to 17" in client.get("/staff").text
+
+
+@pytest.mark.parametrize("has_phone", [True, False])
+def test_a_database_of_format_6(opened, monkeypatch, has_phone):
+    from nursing import Nurse
+
+    travel_to("2031-03-04T09:00Z", monkeypatch)
+    client = opened(SIXTH / "database.sql", "[teams.north]\n[teams.south]\n")
+    nurse = Nurse(client, "generated nurse", has_account=True, gives_code=False)
+    nurse.secret = "X5EMWAUYSL5WG73QMAUNA4ME3PKMHIFM"
+    nurse.arrive(nurse.post("/code", code=nurse.code() if has_phone else "qhff-2s2r-5uhb-94mm-b5gz-zbbc"))
+    assert "generated-north" in nurse.read() and "generated-south" not in nurse.read()
+    assert nurse.post("/export").status_code == 403
