@@ -4,10 +4,11 @@ from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
+from catengine.inputs.identity import id_key
 from catengine.service import audit
 from catengine.service.access import Access, UnavailableError
 from catengine.service.clock import timestamp
-from catengine.service.invitations import is_of, of_patient
+from catengine.service.invitations import is_of
 from catengine.service.records import SHORT_ID, Record
 from catengine.service.store import RECORD_COLUMNS, Store, refuse_open_flags, remove_sessions
 from catengine.service.tables import ALERTS, AUDIT, INVITATIONS, MEMBERS, NOTES, SCHEDULES, SESSIONS
@@ -45,18 +46,26 @@ def is_held(patient: str) -> sa.ColumnElement[bool]:
     return _sessions_of(patient).exists() | _invitations_of(patient).exists() | is_member
 
 
-def holdings(access: Access, log: audit.AuditLog, typed: str) -> list[Holdings]:
+def spellings_of(access: Access, typed: str) -> list[str]:
+    """Return the stored ids that are the same as this one, or look like it. No index finds them all."""
+    wanted = id_key(typed)
+
+    def scan(connection: sa.Connection) -> set[str]:
+        spellings: set[str] = set()
+        for table in (SESSIONS, INVITATIONS, MEMBERS, AUDIT):
+            stored = connection.scalars(
+                sa.select(table.c.participant).where(table.c.participant.is_not(None)).distinct()
+            )
+            spellings.update(patient for patient in stored if id_key(patient) == wanted)
+        return spellings
+
+    return sorted(patient for patient in access.read(scan) if not patient.startswith(audit.ERASED))
+
+
+def holdings(access: Access, typed: str) -> list[Holdings]:
     """Return what is stored under each spelling of a typed id, which may be no more than entries in the audit log."""
-    spellings = sa.union(
-        sa.select(SESSIONS.c.participant).where(
-            SESSIONS.c.participant.is_not(None), sa.func.lower(SESSIONS.c.participant) == sa.func.lower(typed)
-        ),
-        sa.select(INVITATIONS.c.participant).where(of_patient(typed)),
-        sa.select(MEMBERS.c.participant).where(MEMBERS.c.participant == typed),
-        sa.select(AUDIT.c.participant).where(log.is_about(typed), ~AUDIT.c.participant.startswith(audit.ERASED)),
-    )
     held = []
-    for (patient,) in sorted(access.rows(spellings)):
+    for patient in spellings_of(access, typed):
         open_flags = sa.select(ALERTS.c.id).where(ALERTS.c.session.in_(_sessions_of(patient)), ALERTS.c.state == "open")
         links = _invitations_of(patient).where(INVITATIONS.c.enrolment.is_(None))
         counts = [

@@ -15,7 +15,7 @@ from catengine.service import audit, teams
 from catengine.service.clock import from_now, timestamp
 from catengine.service.sittings import Sitting
 from catengine.service.store import Store, remove_sessions
-from catengine.service.tables import ALERTS, INVITATIONS, RELISTED, SCHEDULES, SESSIONS
+from catengine.service.tables import ALERTS, INVITATIONS, MEMBERS, RELISTED, SCHEDULES, SESSIONS
 from catengine.spec.schema import digest_of
 
 _CODE_SIGNS = "23456789ABCDEFGHJKMNPQRSTUVWXYZ"  # none that look alike
@@ -102,7 +102,8 @@ def _stored_ids(connection: sa.Connection, patients: set[str]) -> set[str]:
     lowered |= {spelling for patient in patients for spelling in (patient.lower(), f"{id_key(patient)}.0")}
     stored: set[str] = set()
     # Anyone can type an id into a session that is not vouched, so that settles no spelling.
-    for column, is_trusted in ((INVITATIONS.c.participant, sa.true()), (SESSIONS.c.participant, SESSIONS.c.vouched)):
+    for table, is_trusted in ((INVITATIONS, sa.true()), (MEMBERS, sa.true()), (SESSIONS, SESSIONS.c.vouched)):
+        column = table.c.participant
         query = sa.select(column).where(column.is_not(None), is_trusted).distinct()
         if all(patient.isascii() for patient in patients):
             query = query.where(sa.func.lower(column).in_(lowered))
@@ -110,13 +111,15 @@ def _stored_ids(connection: sa.Connection, patients: set[str]) -> set[str]:
     return stored
 
 
-def known_ids(connection: sa.Connection, patients: set[str]) -> dict[str, str]:
+def known_ids(connection: sa.Connection, patients: set[str], visible: teams.Teams = None) -> dict[str, str]:
     """Return how each known id is stored. Refuse another spelling of one, which would split a patient's history."""
     stored = sorted(_stored_ids(connection, patients))
     same = {canonical_id(stored_id): stored_id for stored_id in stored}
     alike = {id_key(stored_id): stored_id for stored_id in stored}
     for patient in sorted(patients):
         if patient not in same and id_key(patient) in alike:
+            if not teams.may_see(visible, connection.scalar(sa.select(teams.team_of(alike[id_key(patient)])))):
+                raise teams.OtherTeamError(patient)  # which does not give the other's id away
             raise InputError(
                 f"'{patient}' differs only in {LOOKALIKES_DIFFER_IN} from '{alike[id_key(patient)]}', who is "
                 "known here already. Spell it the same if it is the same patient, and otherwise use another id. "
@@ -136,20 +139,24 @@ def _prospects(
     def key(patient: str, visit: str, group: str | None) -> tuple[str | None, ...]:
         return (patient,) if scheduled else (patient, canonical_id(visit), group)
 
-    known = known_ids(connection, {person.patient for person in people})
+    known = known_ids(connection, {person.patient for person in people}, placement.visible)
     of_known = sa.func.lower(INVITATIONS.c.participant).in_([sa.func.lower(patient) for patient in known.values()])
     kept = (
         status().in_(["on a schedule", "paused"]) if scheduled else status().in_(["not started", "under way", "done"])
     )
     rows = connection.execute(LINKS.where(of_known, INVITATIONS.c.test == test, kept))
     standing = {key(row.participant, row.visit, row.group): row for row in rows if bool(row.scheduled) == scheduled}
-    stored_teams = teams.stored_teams(connection, [known.get(person.patient, person.patient) for person in people])
+    ids = [known.get(person.patient, person.patient) for person in people]
+    stored_teams = teams.stored_teams(connection, ids)
+    of_any_session = sa.select(SESSIONS.c.participant).where(SESSIONS.c.participant.in_(ids), SESSIONS.c.revision > 0)
+    have_answers = set(connection.scalars(of_any_session.distinct()))
     outcomes = {}
     for person in people:
         invitee = person._replace(patient=known.get(person.patient, person.patient))
         earlier = standing.get(key(invitee.patient, invitee.visit, invitee.group))
         is_known = person.patient in known
-        team = placement.team_for(invitee.patient, stored_teams.get(invitee.patient), is_known)
+        has_records = is_known or invitee.patient in have_answers
+        team = placement.team_for(invitee.patient, stored_teams.get(invitee.patient), has_records)
         if earlier is None:
             outcomes[person] = Prospect(invitee, is_known, invitation=None, done=False, team=team)
         else:

@@ -77,13 +77,13 @@ def respondent_routes(context: Context) -> APIRouter:
         has_key = context.is_key(request.headers.get("authorization", "").partition(" ")[2])
         if context.settings.is_invited_only(lineup.name) and not has_key:
             raise HTTPException(403, "This test is for invited patients only. Open your personal link.")
+        sitting = context.begin(lineup, start.participant, start.group, vouched=has_key)
         if start.team is not None:
             if not has_key or start.participant is None:
                 raise HTTPException(403, "Only a request with the key and a participant can give a team.")
             patients, team = [start.participant], context.settings.team_named(start.team)
             who = Actor.of(request, KEY_HOLDER)
             context.store.access.atomically(lambda connection: assign(connection, patients, team, who), exclusive=True)
-        sitting = context.begin(lineup, start.participant, start.group, vouched=has_key)
         context.store.add(sitting)
         return JSONResponse(state_of(context, sitting))
 

@@ -31,9 +31,9 @@ class Placement(NamedTuple):
     visible: Teams = None
     team: str | None = None
 
-    def team_for(self, patient: str, stored: str | None, is_known: bool) -> str | None:
+    def team_for(self, patient: str, stored: str | None, has_records: bool) -> str | None:
         """Return a patient's team once they are invited. An invitation must open nobody's records to the inviter."""
-        if (stored or is_known) and not may_see(self.visible, stored):
+        if (stored or has_records) and not may_see(self.visible, stored):
             raise OtherTeamError(patient)
         return stored or self.team
 

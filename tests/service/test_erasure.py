@@ -84,6 +84,18 @@ def test_an_erasure_leaves_only_entries_under_a_pseudonym(admin, tmp_path):
     assert admin.client.get(f"/sessions/{admin.secrets[0]}").status_code == 404
 
 
+@pytest.mark.parametrize(
+    ("typed", "stored"), [("Z9", "Z9 "), ("Jos\u00e9", "Jose\u0301"), ("öz", "ÖZ"), ("42", "0042")]
+)
+def test_another_spelling_is_found_and_reported_after_an_erasure(service, typed, stored):
+    admin = Nurse(service())
+    for patient in (typed, stored):
+        finish(admin.client, phq(0), participant=patient)
+    assert "several spellings" in admin.read(f"/patients?patient={typed}%09")
+    assert "still stored: 1" in erase(admin, typed).text
+    assert "still stored" not in erase(admin, stored).text and stored_patients(admin.client) == []
+
+
 def test_no_erased_id_stays_in_a_file_whose_pages_have_split_and_merged(service, tmp_path):
     admin = Nurse(service(teams={"north": {}}))
     generator = random.Random(1)

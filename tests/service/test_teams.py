@@ -82,6 +82,21 @@ def test_an_invitation_takes_nobody_over(admin, patient):
     assert patients_in(nurse.read("/invitations")) == ["P-new", "P-north"]
 
 
+def test_an_invitation_opens_no_unverified_test_and_gives_no_id_away(admin):
+    finish(admin.client, phq(3), participant="P-walk")
+    admin.post("/patients/team", patients="P-listed", team="south")
+    nurse = colleague(admin, "Nurse", "north")
+    for typed in ("P-walk", "p-south", "p-listed"):
+        reply = nurse.post("/invite", patients=typed, team="north")
+        assert reply.status_code == 403 and set(patients_in(reply.text)) <= {typed}
+
+
+def test_a_refused_session_moves_nobody(admin):
+    start = {"participant": "P-south", "team": "north", "group": "unknown"}
+    assert admin.client.post("/sessions", json=start, headers=AUTH).status_code == 422
+    assert patients_in(colleague(admin, "Nurse", "north").read()) == ["P-north"]
+
+
 def test_only_the_key_gives_a_team(admin):
     start = {"participant": "P-south", "team": "north"}
     assert admin.client.post("/sessions", json=start).status_code == 403

@@ -16,7 +16,7 @@ from catengine.service.staff.listings import MAX_NUMBER, PAGE, PLAIN
 from catengine.service.staff.visitor import Administrator, Staff
 from catengine.service.tables import AUDIT
 
-_DATE = r"^([0-9]{4}-[0-9]{2}-[0-9]{2})?$"
+_DATE = r"^([0-9]{4}-(0[1-9]|1[0-2])-[0-3][0-9])?$"
 _COLUMNS = ("number", "time", "who", "address", "action", "subject", "participant")
 _ROWS_AT_ONCE = 5000
 router = APIRouter()

@@ -20,7 +20,7 @@ router = APIRouter()
 
 
 def _page(staff: Staff, typed: str = "", status: int = 200, problem: str = "", listed: str = "") -> Response:
-    held = erasure.holdings(staff.access, staff.context.audit, typed) if typed else []
+    held = erasure.holdings(staff.access, typed) if typed else []
     if held:
         staff.did("viewed", "what is held about a patient", *(holding.patient for holding in held))
     offered = list(staff.context.settings.teams)
@@ -28,12 +28,12 @@ def _page(staff: Staff, typed: str = "", status: int = 200, problem: str = "", l
 
 
 def _require_held(staff: Staff, patient: str) -> None:
-    if patient not in [holding.patient for holding in erasure.holdings(staff.access, staff.context.audit, patient)]:
+    if patient not in erasure.spellings_of(staff.access, patient):
         raise HTTPException(404, "Nothing is held under that id. It may have been erased already.")
 
 
 @router.get("/patients")
-def patients_page(staff: Administrator, patient: Annotated[str, Query(pattern=PLAIN)] = "") -> Response:
+def patients_page(staff: Administrator, patient: Annotated[str, Query(max_length=400)] = "") -> Response:
     return _page(staff, patient.strip())
 
 
@@ -76,4 +76,5 @@ def erase(staff: Administrator, patient: Patient, again: Field = "") -> Response
         return _page(
             staff, patient, 409, "Nothing was erased. This patient has an open flag, so acknowledge that first."
         )
-    return staff.go(f"/patients?erased={when}")
+    n_others = len(erasure.spellings_of(staff.access, patient))
+    return staff.go(f"/patients?erased={when}&others={n_others}")

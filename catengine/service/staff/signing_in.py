@@ -61,8 +61,10 @@ def verified(visitor: Visitor, name: str, password: str, recovery_code: str = ""
         raise
 
 
-def sign_in_form(visitor: Visitor, status: int = 200, name: str = "", problem: str = "") -> Response:
-    values = {"is_tablet": visitor.is_tablet, "sso": visitor.context.settings.sso, "is_locked": status == 429}
+def sign_in_form(
+    visitor: Visitor, status: int = 200, name: str = "", problem: str = "", asks_code: bool = False
+) -> Response:
+    values = {"is_tablet": visitor.is_tablet, "sso": visitor.context.settings.sso, "asks_code": asks_code}
     return visitor.page("sign_in.html", status, name=name, problem=problem, **values)
 
 
@@ -78,7 +80,8 @@ def sign_in(visitor: Anyone, name: Field = "", password: Field = "", code: Field
         account = verified(visitor, name, password, code)
         how = "with a password" + (f" and {factors.prove(visitor.context, account, code)}" if code.strip() else "")
     except InputError as error:
-        return sign_in_form(visitor, status_of(error), name, error.message)
+        asks_code = isinstance(error, TooManyAttemptsError) or bool(code)
+        return sign_in_form(visitor, status_of(error), name, error.message, asks_code)
     if not account.must_change and is_guessable(password, account.name):  # as earlier releases allowed
         visitor.context.backlog.write(must_change_password(account), key=("guessable", account.key))
     return visitor.enter(account, bool(code.strip()), how)
