@@ -28,6 +28,7 @@ from measure import row, seconds
 from catengine.service.access import Access, Write
 from catengine.service.audit import COMMAND_LINE
 from catengine.service.database import connect, database_url
+from catengine.service.erasure import WITH_PATIENTS
 from catengine.service.staff.accounts import Accounts, Rights
 from catengine.service.tables import ACCOUNTS, ALERTS, SESSIONS
 
@@ -175,6 +176,9 @@ def worklists(database):
         for total in (1000, 1_000_000):
             fill(database, total)
             times[total] = {name: worklist_seconds(database, str(config), name) for name in accounts}
+    access = Access(connect(database_url(database)))
+    if database_url(database).get_backend_name() == "sqlite":
+        row("sqlite, the rewrite after an erasure", f"{seconds(lambda: access.rewrite(WITH_PATIENTS), 1):.0f} s")
     for name in accounts:
         many, few = times[1_000_000][name], times[1000][name]
         what = f"{database_url(database).get_backend_name()}, the worklist of {name}: a million sessions; a thousand"

@@ -15,7 +15,7 @@ from catengine.service.tables import ALERTS, AUDIT, INVITATIONS, MEMBERS, NOTES,
 
 _OPEN_A_TEST = ("id", "session", "sitting", "enrolment")  # columns whose whole value is a link's secret
 _SECRETS = ("code", "stop_token")
-_WITH_PATIENTS = (SESSIONS, ALERTS, NOTES, INVITATIONS, SCHEDULES, MEMBERS, AUDIT)
+WITH_PATIENTS = (SESSIONS, ALERTS, NOTES, INVITATIONS, SCHEDULES, MEMBERS, AUDIT)
 
 
 class Holdings(NamedTuple):
@@ -140,7 +140,7 @@ def erase(store: Store, log: audit.AuditLog, patient: str, who: audit.Actor) -> 
 
     store.access.atomically(work, exclusive=True)
     try:
-        store.access.rewrite(_WITH_PATIENTS)
+        store.access.rewrite(WITH_PATIENTS)
     except UnavailableError:
         store.overwrite_deleted()
         return "later"
