@@ -111,10 +111,12 @@ def recent_results(access: Access, filters: Filters, teams: Teams) -> list[Visit
     for column, value in ((stored.test, filters.test), (stored.band, filters.band), (stored.classification, side)):
         if value:
             query = query.where(column == value)
-    query = query.order_by(stored.ended.desc(), stored.number.desc()).limit(PAGE + 1)
     if patient := filters.patient.strip():
         is_named = stored.participant.is_not(None), sa.func.lower(stored.participant) == sa.func.lower(patient)
+        # An order that no index has, or PostgreSQL would walk through all results in search of this patient's.
+        query = query.order_by(sa.func.coalesce(stored.ended, "").desc(), stored.number.desc()).limit(PAGE + 1)
         return _visits(access, query.where(*is_named, within(teams, stored.team)))
+    query = query.order_by(stored.ended.desc(), stored.number.desc()).limit(PAGE + 1)
     visits = [visit for of_team in for_each(teams, query, stored.team) for visit in _visits(access, of_team)]
     return sorted(visits, key=lambda visit: (visit.record.ended or "", visit.number), reverse=True)[: PAGE + 1]
 
