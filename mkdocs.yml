@@ -14,6 +14,7 @@ validation:
   anchors: warn
 nav:
   - Start: index.md
+  - workbench.md
   - Tutorials:
       - For researchers: tutorial-research.md
       - For clinics: tutorial-clinic.md
@@ -26,7 +27,6 @@ nav:
       - scores.md
       - domains.md
       - validate.md
-      - pasis.md
       - studies.md
   - Giving tests:
       - scorecards.md
@@ -43,7 +43,6 @@ nav:
       - api.md
       - methods.md
       - from-r.md
-      - references.md
       - benchmarks.md
       - architecture.md
 plugins:

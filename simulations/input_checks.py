@@ -2,7 +2,7 @@
 
 python simulations/input_checks.py DATA_FOLDER [FILES_PER_CONDITION] [SCALE_PATTERN]
 
-A condition is one scale, one way of choosing its people, and one number of rows. docs/checks.md has the results.
+A condition is one scale, one way of choosing its people, and one number of rows. docs/benchmarks.md has the results.
 """
 
 import logging

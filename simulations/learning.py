@@ -1,4 +1,4 @@
-"""The figures of docs/learning.md: how well a bank learns from adaptive answers. All but NHANES's are generated.
+"""The figures of docs/benchmarks.md: how well a bank learns from adaptive answers. All but NHANES's are generated.
 
 python simulations/learning.py [drift] [real] [dif] [pretest] [calibration_error] [recognition]
 """

@@ -10,7 +10,6 @@ import pytest
 from servers import Server, finish
 
 import catengine as ce
-from catengine.report.page import REFERENCES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -57,7 +56,10 @@ def test_links_lead_somewhere(page):
             ]
 
 
-def test_the_manual_lists_every_public_name_and_every_cited_work():
-    api, works = ((ROOT / "docs" / name).read_text("utf-8") for name in ("api.md", "references.md"))
+def test_the_manual_lists_every_public_name():
+    api = (ROOT / "docs/api.md").read_text("utf-8")
     assert [name for name in ce.__all__ if name[0] != "_" and f"::: catengine.{name}\n" not in api] == []
-    assert [entry for entry in REFERENCES.values() if entry not in works] == []
+
+
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text("utf-8").split()) for page in PAGES) < 24_000

@@ -6,28 +6,19 @@ import re
 import signal
 import socket
 import subprocess
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 from browsing import answer, answer_all, expect, option
 from nursing import PASSWORD
+from programs import ENVIRONMENT, picture
 from servers import eventually
 
 DOCS = Path(__file__).parents[1] / "docs"
-BIN = os.environ.get("CATENGINE_TEST_BIN", str(Path(sys.executable).parent))
-ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("CATENGINE", "PYTHONPATH"))}
-ENVIRONMENT |= {"PATH": BIN + os.pathsep + os.environ["PATH"], "PYTHONUNBUFFERED": "1"}
 
 
 def commands(name):
     return re.findall(r"^```sh\n(.*?)^```", (DOCS / name).read_text("utf-8"), re.DOTALL | re.MULTILINE)
-
-
-def picture(page, name, height):
-    if folder := os.environ.get("CATENGINE_TEST_PICTURES"):
-        area = {"x": 0, "y": 0, "width": page.viewport_size["width"], "height": height}
-        page.screenshot(path=Path(folder, f"{name}.png"), clip=area, full_page=True)
 
 
 def test_the_researchers_tutorial(tmp_path, browser):

@@ -41,6 +41,7 @@ from catengine.simulation.simulator import simulate
 from catengine.spec.about import About
 from catengine.spec.arguments import checks_arguments
 from catengine.spec.bank import Bank
+from catengine.spec.named import BankOrName, ProtocolOrName, as_bank, as_protocol
 from catengine.spec.protocol import Protocol
 from catengine.spec.schema import names_of
 
@@ -171,7 +172,7 @@ def _check_options_for_domains(
 def calibrate(
     data: pd.DataFrame | Table,
     *,
-    protocol: Protocol | None = None,
+    protocol: ProtocolOrName | None = None,
     dif: str | Sequence[str] = (),
     split: str | None = None,
     domains: Mapping[str, str | Sequence[str]] | None = None,
@@ -181,7 +182,7 @@ def calibrate(
     latent: LatentShape | None = None,
     latent_by: str | None = None,
     weights: str | None = None,
-    anchors: Bank | None = None,
+    anchors: BankOrName | None = None,
     fix_anchors: bool = False,
     critical: str | Sequence[str] = (),
     last_code: int | None = None,
@@ -200,7 +201,7 @@ def calibrate(
     ----------
     data : DataFrame or Table
         One row for each respondent and one column for each item.
-    protocol : Protocol, optional
+    protocol : Protocol, str or Path, optional
         The adaptive test of step 5. The default is ``precision``.
     dif : str or list of str, optional
         Columns whose groups are compared for DIF.
@@ -224,7 +225,7 @@ def calibrate(
         answered items show. Without anchors, the first group in sorted order has mean 0 and SD 1.
     weights : str, optional
         A column of survey weights. They count in the fit and in the simulation. The checks and DIF are unweighted.
-    anchors : Bank, optional
+    anchors : Bank, str or Path, optional
         A bank on whose metric the other items are fitted. Its items keep their parameters unless they have drifted.
     fix_anchors : bool
         Keep every anchor's parameters, with no test for drift.
@@ -254,7 +255,8 @@ def calibrate(
     """
     table = Table.of(data)
     reading = Reading.merged(reading, options)
-    protocol = protocol or load_protocol()
+    protocol = load_protocol() if protocol is None else as_protocol(protocol)
+    anchors = None if anchors is None else as_bank(anchors)
     dif_columns = list(dict.fromkeys([*names_of(dif), *([split] if split else [])]))
     wide = Sheet.of(table, reading, anchors.ids if anchors else ()).table
     not_items = [*dif_columns, *filter(None, [latent_by, weights]), *wide.matching(names_of(drop))]

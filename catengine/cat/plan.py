@@ -8,7 +8,7 @@ from catengine.cat.lowering import step_arrays
 from catengine.cat.sampling import asks_everything, full_form_protocol
 from catengine.cat.scale_plan import ItemRules, ScalePlan
 from catengine.cat.state import StepArrays
-from catengine.errors import InputError, expect, listed
+from catengine.errors import InputError, listed
 from catengine.findings import advice
 from catengine.spec.bank import Bank
 from catengine.spec.flags import flagging_codes
@@ -27,8 +27,6 @@ class Plan(ItemRules):
     """
 
     def __init__(self, bank: Bank, protocol: Protocol, group: str | None = None) -> None:
-        expect(bank, Bank, "load_bank()")
-        expect(protocol, Protocol, "load_protocol()")
         protocols = domain_protocols(bank, protocol)
         super().__init__(bank, protocol, group)
         self.codes_assumed = not bank.declares_codes and protocol.first_code is None

@@ -25,6 +25,7 @@ from catengine.errors import InputError, expect
 from catengine.spec.bank import Bank
 from catengine.spec.editions import Shipped, edition_of
 from catengine.spec.item import Item, PretestItem
+from catengine.spec.named import BankOrName, ProtocolOrName, as_bank, as_protocol
 from catengine.spec.protocol import Normal, Protocol
 from catengine.spec.schema import Frozen
 from catengine.version import __version__
@@ -85,9 +86,9 @@ class Session:
 
     Parameters
     ----------
-    bank : Bank
+    bank : Bank, str or Path
         The items.
-    protocol : Protocol
+    protocol : Protocol, str or Path
         The rules.
     seed : int, optional
         The seed for random selection, pretest items and the full form. By default each session has its own.
@@ -102,7 +103,7 @@ class Session:
 
     Examples
     --------
-    >>> session = ce.Session(ce.load_bank("phq9"), ce.load_protocol("phq9-short"))
+    >>> session = ce.Session("phq9", "phq9-short")
     >>> while (item := session.next_item()) is not None:
     ...     session.answer(item.id, 2)
     >>> session.result.classification, session.result.flags
@@ -111,15 +112,16 @@ class Session:
 
     def __init__(
         self,
-        bank: Bank,
-        protocol: Protocol,
+        bank: BankOrName,
+        protocol: ProtocolOrName,
         *,
         seed: int | None = None,
         group: str | None = None,
         earlier: Sequence[Result] | Result | Normal | Earlier | None = None,
         force: bool = False,
     ) -> None:
-        self._plan = plan_for(bank, protocol, group)
+        protocol = as_protocol(protocol)
+        self._plan = plan_for(as_bank(bank), protocol, group)
         if not force:
             review(self._plan, Use.SESSION).refuse_faults()
         if not isinstance(cast(object, seed), Integral | None):
@@ -319,8 +321,8 @@ class Session:
     @classmethod
     def from_log(
         cls,
-        bank: Bank,
-        protocol: Protocol,
+        bank: BankOrName,
+        protocol: ProtocolOrName,
         log: Iterable[Event],
         *,
         seed: int,
@@ -331,9 +333,9 @@ class Session:
 
         Parameters
         ----------
-        bank : Bank
+        bank : Bank, str or Path
             The items.
-        protocol : Protocol
+        protocol : Protocol, str or Path
             The rules.
         log : iterable of (str, int or None)
             As `Session.log` gives it.
@@ -355,16 +357,16 @@ class Session:
         return session
 
     @classmethod
-    def from_json(cls, bank: Bank, protocol: Protocol, text: str) -> Self:
+    def from_json(cls, bank: BankOrName, protocol: ProtocolOrName, text: str) -> Self:
         """Resume a saved session, under the bank and the protocol that it began with.
 
         If a shipped bank or protocol has changed since, the earlier edition is used. Any other change is refused.
 
         Parameters
         ----------
-        bank : Bank
+        bank : Bank, str or Path
             The items.
-        protocol : Protocol
+        protocol : Protocol, str or Path
             The rules.
         text : str
             What `to_json` returned.
@@ -389,8 +391,8 @@ class Session:
         except (ValueError, RecursionError) as error:
             raise InputError(f"The saved session is not valid JSON: {error}.") from None
         saved = _Saved.checked(data, "The saved session")
-        expect(bank, Bank, "load_bank()")
-        expect(protocol, Protocol, "load_protocol()")
+        bank = as_bank(bank)
+        protocol = as_protocol(protocol)
         bank = _as_saved(bank, saved.bank, saved.format)
         protocol = _as_saved(protocol, saved.protocol, saved.format)
         if saved.own_prior != _has_own_prior(bank, protocol):

@@ -2,10 +2,13 @@
 
 import atexit
 import gc
+import io
 import logging
 import signal
 import sys
 import threading
+from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import Annotated
 
 import typer
@@ -19,17 +22,21 @@ from catengine.cli.design import design, short_form
 from catengine.cli.forms import form, tree, wording
 from catengine.cli.groups import GroupedCommand, with_groups
 from catengine.cli.score import score
-from catengine.cli.serve import export, serve, static
+from catengine.cli.serve import config, export, serve, static
 from catengine.cli.simulate import simulate
 from catengine.cli.staff import staff
+from catengine.cli.steps import LISTENER
 from catengine.cli.streams import lossy_streams
 from catengine.cli.study import study
+from catengine.cli.workbench import workbench
 from catengine.errors import InputError
 from catengine.findings import with_flags
+from catengine.jobs.result import Listener
 from catengine.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
+    workbench,
     simulate,
     study,
     score,
@@ -39,6 +46,7 @@ for command in (
     form,
     tree,
     serve,
+    config,
     wording,
     static,
     export,
@@ -69,6 +77,13 @@ def _catengine(
     ] = False,
 ) -> None:
     """Computer adaptive testing of clinical questionnaires."""
+
+
+def run_for(listener: Listener, arguments: Sequence[str]) -> None:
+    """Run a command for another front end, which hears its progress and its result, and gets its `InputError`."""
+    LISTENER.set(listener)
+    with redirect_stdout(io.StringIO()):
+        app(list(arguments), prog_name="catengine", standalone_mode=False, windows_expand_args=False)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -39,6 +39,7 @@ def design(
     by: o.By = None,
     weights: o.Weights = None,
     search: Annotated[Literal["auto", "exact", "heuristic"], Option(help="Default: exact where it fits.")] = "auto",
+    fixed: Annotated[int | None, Option(metavar="N", help="Also write the fixed short form of N items.")] = None,
     seed: o.Seed = 1,
     *,
     test: Annotated[
@@ -71,6 +72,7 @@ def design(
         by=by,
         weights=weights,
         search=search,
+        fixed=fixed,
         seed=seed,
         force=writing.force,
         **test.given,

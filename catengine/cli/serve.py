@@ -1,4 +1,4 @@
-"""`catengine serve`, `export` and `static`, and what the service's commands share."""
+"""`catengine serve`, `config`, `export` and `static`, and what the service's commands share."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -148,6 +148,28 @@ def serve(
     }
     settings = serving.settings_for(bank, test, service, alerts, _split(origins) or ())
     run_in_lines(partial(serving.serve, settings=settings))
+
+
+def config(
+    bank: o.BankName,
+    protocol: MaybeProtocol = None,
+    wording: o.Wording = None,
+    preview: o.Preview = False,
+    email: Annotated[list[str] | None, Option(metavar="ADDRESS", help="Who gets the alerts; repeatable.")] = None,
+    flags_watched: Annotated[
+        bool, Option("--flags-watched", help="Someone watches the worklist, so no address is needed.")
+    ] = False,
+    *,
+    loading: o.Loading,
+    writing: o.Files,
+) -> None:
+    """Write a folder with a service's config file and all that it names."""
+    from catengine.jobs import serving
+
+    output = steps.Output(writing, "config", [bank, protocol, wording], [serving.CONFIG_FILE])
+    test = {"protocol": protocol, "wording": wording, "preview": preview, "force": writing.force, **loading.for_loading}
+    alerts = {"email": _split(email), "flags_watched": flags_watched}
+    output.run(partial(serving.config, bank=bank, test=test, alerts=alerts))
 
 
 def export(

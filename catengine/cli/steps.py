@@ -4,12 +4,14 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from catengine.cli.options import OutputOptions
 from catengine.compute.threads import Progress
 from catengine.errors import InputError
+from catengine.files.analysis import REPORT
 from catengine.files.folder import OutputFolder
 from catengine.files.output import Content
 from catengine.findings import with_flags
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from catengine.report.page import Page
+
+LISTENER: ContextVar[Listener | None] = ContextVar("listener", default=None)  # one that takes the terminal's place
 
 
 def pairs(given: Iterable[str] | None, what: str, example: str) -> dict[str, str]:
@@ -91,7 +95,9 @@ class Output:
     def run(self, job: Callable[[Listener], JobResult], unsaved: str = "") -> None:
         """Run a job, print its summary and write its files. `unsaved` is printed if there is no folder."""
         with progress() as show:
-            result = job(Listener(show, say))
+            listener = LISTENER.get() or Listener(show, say)
+            result = job(listener)
+            listener.finish(result)
             if result.blocks:
                 print(*map(with_flags, result.blocks), sep="\n\n")
             if self._folder is not None:
@@ -111,7 +117,7 @@ class Output:
 
             made = page()
             if self._options.report:
-                files["report.html"] = made.html()
+                files[REPORT] = made.html()
             if kind := self._options.figures:
                 files |= {f"{name}.{kind}": rendered(figure, kind) for name, figure in made.figures.items()}
         left = self._folder.write(files, private)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from catengine.files.analysis import Analysis
+from catengine.files.output import Content, as_csv, as_json
 from catengine.spec.arguments import checks_arguments
 from catengine.spec.provenance import provenance
 from catengine.stats.predictive import predictive_values
@@ -38,7 +40,7 @@ def rate_text(table: pd.DataFrame) -> str:
 
 
 @dataclass(frozen=True, repr=False)
-class BaseRates:
+class BaseRates(Analysis):
     """The result of `base_rates`.
 
     Attributes
@@ -54,6 +56,8 @@ class BaseRates:
     2
     """
 
+    command = "validate"
+
     sensitivity: float
     specificity: float
     table: pd.DataFrame
@@ -66,7 +70,10 @@ class BaseRates:
         given = {"sensitivity": self.sensitivity, "specificity": self.specificity}
         return given | {"base_rates": self.table.to_dict("records")} | provenance()
 
-    def figures(self) -> "dict[str, Figure]":
+    def files(self) -> dict[str, Content]:
+        return {"base-rates.csv": as_csv(self.table), "summary.json": as_json(self.summary)}
+
+    def _figures(self) -> "dict[str, Figure]":
         from catengine.clinical.plots import base_rate_plot
 
         return {"base-rates": base_rate_plot({"": (self.sensitivity, self.specificity)})}

@@ -12,6 +12,9 @@ from catengine.clinical.rankers import RANKERS, svm
 from catengine.compute.arrays import Bools, Floats, Ints
 from catengine.compute.threads import Progress, in_order, silent
 from catengine.errors import InputError, listed, require, suggest
+from catengine.files.analysis import Analysis
+from catengine.files.output import Content, as_csv, as_json
+from catengine.files.protocols import protocol_toml
 from catengine.inputs.outcomes import Columns, check_classes, clusters, measured, prepared
 from catengine.inputs.table import Table
 from catengine.spec.arguments import checks_arguments
@@ -29,7 +32,7 @@ _Split = tuple[Ints, Ints]  # the training rows and the held-out rows
 
 
 @dataclass(frozen=True, repr=False)
-class Ranking:
+class Ranking(Analysis):
     """The result of `rank`.
 
     Attributes
@@ -50,10 +53,13 @@ class Ranking:
     2
     """
 
+    command = "rank"
+
     summary: dict[str, Any]
     notes: list[str]
     ranks: pd.DataFrame
     accuracy: pd.DataFrame
+    keep: int | None = None
 
     def __repr__(self) -> str:
         ranks = self.ranks.head(15).to_string(index=False)
@@ -72,7 +78,17 @@ class Ranking:
         title = f"The {len(items)} best items for {self.summary['outcome']}, by {method}"
         return Protocol.checked({"title": title, "select": {"kind": "fixed", "items": items}}, "The short form")
 
-    def figures(self) -> "dict[str, Figure]":
+    def files(self) -> dict[str, Content]:
+        files: dict[str, Content] = {
+            "ranks.csv": as_csv(self.ranks),
+            "accuracy.csv": as_csv(self.accuracy),
+            "summary.json": as_json(self.summary),
+        }
+        if self.keep:
+            files["protocol.toml"] = protocol_toml(self.protocol(self.keep))
+        return files
+
+    def _figures(self) -> "dict[str, Figure]":
         from catengine.clinical.plots import accuracy_plot
 
         return {"accuracy": accuracy_plot(self.accuracy)}
@@ -267,4 +283,4 @@ def rank(
         f"The variables are {listed(names)}.",
     ]
     rank_table = pd.DataFrame({"variable": names} | ranks).sort_values(method_names[0], ignore_index=True)
-    return Ranking(summary | provenance(seed=seed), notes, rank_table, accuracy)
+    return Ranking(summary | provenance(seed=seed), notes, rank_table, accuracy, keep)

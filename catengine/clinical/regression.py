@@ -22,6 +22,8 @@ from catengine.clinical.design_matrix import (
 from catengine.compute.arrays import Floats, Ints
 from catengine.display.text import number as number_text
 from catengine.errors import InputError, listed, require
+from catengine.files.analysis import Analysis
+from catengine.files.output import Content, as_csv, as_json
 from catengine.findings import Finding, advice, joined
 from catengine.inputs.outcomes import Columns, measured, prepared
 from catengine.inputs.table import Table
@@ -43,7 +45,7 @@ _RANDOM_STREAM = 7  # keeps these draws apart from others with the same seed
 
 
 @dataclass(frozen=True, repr=False)
-class Regression:
+class Regression(Analysis):
     """The result of `regress`.
 
     Attributes
@@ -63,6 +65,8 @@ class Regression:
     >>> ce.regress(table, "case", "phq1").summary["n"]
     600
     """
+
+    command = "regress"
 
     summary: dict[str, Any]
     notes: list[str]
@@ -108,7 +112,14 @@ class Regression:
         sentences.append("A relation does not show a cause, or that the prediction is good enough for single patients.")
         return sentences
 
-    def figures(self) -> "dict[str, Figure]":
+    def files(self) -> dict[str, Content]:
+        return {
+            "coefficients.csv": as_csv(self.coefficients),
+            "predictions.csv": as_csv(self.predictions),
+            "summary.json": as_json(self.summary),
+        }
+
+    def _figures(self) -> "dict[str, Figure]":
         from catengine.clinical.plots import prediction_plot
 
         return {

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from catengine.display.text import aligned, number, paragraph
+from catengine.files.analysis import Analysis
+from catengine.files.output import Content, as_csv, as_json
 from catengine.findings import joined
 from catengine.stats.intervals import percent
 from catengine.stats.predictive import in_counts
@@ -71,7 +73,7 @@ def _as_columns(measures: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, repr=False)
-class Validation:
+class Validation(Analysis):
     """The result of `validate`.
 
     Attributes
@@ -93,6 +95,8 @@ class Validation:
     >>> bool(ce.validate(table, "case", "phq2").cutoffs.sensitivity.is_monotonic_decreasing)
     True
     """
+
+    command = "validate"
 
     summary: dict[str, Any]
     notes: list[str]
@@ -166,7 +170,13 @@ class Validation:
             lines += [(label, estimate(measures, key, "#.3g")) for key, label in _CALIBRATION_LABELS.items()]
         return lines
 
-    def figures(self) -> "dict[str, Figure]":
+    def files(self) -> dict[str, Content]:
+        tables = {"cutoffs.csv": self.cutoffs, "categories.csv": self.categories, "base-rates.csv": self.base_rates}
+        if self.summary["by"]:
+            tables["subgroups.csv"] = self.subgroups
+        return {"summary.json": as_json(self.summary), **{name: as_csv(table) for name, table in tables.items()}}
+
+    def _figures(self) -> "dict[str, Figure]":
         from catengine.clinical import plots
 
         scores = self.summary["scores"]

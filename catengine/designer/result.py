@@ -10,6 +10,9 @@ from catengine.cat.plan import Plan
 from catengine.designer.checks import TARGET_NOT_MET
 from catengine.designer.evaluation.splits import N_FOLDS
 from catengine.display.text import aligned, paragraph
+from catengine.files.analysis import Analysis
+from catengine.files.output import Content, as_csv, as_json
+from catengine.files.protocols import protocol_toml
 from catengine.findings import Finding, with_flags
 from catengine.simulation.misses import gate_sentences
 from catengine.simulation.verdict import cut_text
@@ -25,11 +28,12 @@ SEARCHES = {
     "heuristic": "a grown and pruned tree, improved by look-ahead",
     "annealing": "bounds by backward induction, order by simulated annealing",
 }
+SUBGROUP_COLUMNS = ["group", "n", "n_above", "mean_items", "sensitivity", "specificity"]
 _HALF_A_PERSON = 0.5  # counts are sums of probabilities, where blanks leave a class undetermined
 
 
 @dataclass(frozen=True, repr=False)
-class Design:
+class Design(Analysis):
     """The result of `design`.
 
     Attributes
@@ -53,6 +57,8 @@ class Design:
     5
     """
 
+    command = "design"
+
     bank: Bank
     untitled: Protocol  # the protocol without the texts that describe it
     cut: float
@@ -63,6 +69,7 @@ class Design:
     fixed_forms: dict[int, Protocol]
     subgroups: pd.DataFrame | None
     by: str | None
+    fixed: int | None = None  # the length of the fixed form to write
 
     def __repr__(self) -> str:
         return self.text
@@ -207,7 +214,20 @@ class Design:
             text += "; rare close cases go on under the stopping rules"
         return text
 
-    def figures(self) -> "dict[str, Figure]":
+    def files(self) -> dict[str, Content]:
+        files: dict[str, Content] = {
+            "protocol.toml": protocol_toml(self.protocol),
+            "frontier.csv": as_csv(self.frontier),
+            "alternatives.csv": as_csv(self.alternatives),
+            "summary.json": as_json(self.summary),
+        }
+        if self.fixed is not None:
+            files[f"fixed-{self.fixed}.toml"] = protocol_toml(self.fixed_forms[self.fixed])
+        if self.subgroups is not None:
+            files["subgroups.csv"] = as_csv(self.subgroups[SUBGROUP_COLUMNS])
+        return files
+
+    def _figures(self) -> "dict[str, Figure]":
         from catengine.designer.plots import frontier_plot
         from catengine.simulation.tree_plot import tree_plot
 

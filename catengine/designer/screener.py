@@ -1,6 +1,7 @@
 """Design a screener: from a target sensitivity and specificity to a protocol."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import pandas as pd
@@ -11,15 +12,15 @@ from catengine.compute.threads import Progress, silent
 from catengine.designer import task
 from catengine.designer.result import Design
 from catengine.designer.search import Subgroups, search_design
-from catengine.errors import InputError, expect, listed
+from catengine.errors import InputError, listed
 from catengine.findings import Finding, advice
 from catengine.inputs.checks.adaptive import full_forms_of
 from catengine.inputs.reading import Reading
 from catengine.inputs.responses import Responses, code_responses
 from catengine.inputs.table import Table
 from catengine.spec.arguments import checks_arguments
-from catengine.spec.bank import Bank
 from catengine.spec.failures import refuse_failed, refuse_faults
+from catengine.spec.named import BankOrName, as_bank
 from catengine.spec.protocol import Protocol
 from catengine.spec.schema import names_of
 
@@ -44,7 +45,7 @@ def _response_faults(responses: Responses, protocol: Protocol) -> list[str]:
 
 @checks_arguments
 def design(
-    bank: Bank,
+    bank: BankOrName,
     data: pd.DataFrame | Table | Responses | None = None,
     *,
     cut: float | None = None,
@@ -65,6 +66,7 @@ def design(
     by: str | None = None,
     weights: str | None = None,
     search: Literal["auto", "exact", "heuristic"] = "auto",
+    fixed: int | None = None,
     seed: int = 1,
     force: bool = False,
     progress: Progress = silent,
@@ -75,7 +77,7 @@ def design(
 
     Parameters
     ----------
-    bank : Bank
+    bank : Bank, str or Path
         The items to choose from.
     data : DataFrame or Table, optional
         Full responses, on which the test is built and cross-validated. Without them, respondents are generated.
@@ -114,6 +116,8 @@ def design(
         A column of survey weights. The test is then built and judged for the population that they describe.
     search : {"auto", "exact", "heuristic"}
         By default the search is exact where the bank has at most ten million answer states.
+    fixed : int, optional
+        Also save the fixed short form of this many items, as ``fixed-N.toml``.
     seed : int
         The same seed gives the same test.
     force : bool
@@ -137,7 +141,7 @@ def design(
     >>> result.summary["met"], result.summary["mean_items"] < 3
     (True, True)
     """
-    expect(bank, Bank, "load_bank()")
+    bank = as_bank(bank)
     bank.require_one_domain()
     refuse_failed(bank, force=force)
     reading = Reading.merged(reading, options)
@@ -190,4 +194,7 @@ def design(
     # The splits already run in parallel, and the idle threads of BLAS spin after each small product.
     with threadpool_limits(1, "blas"):
         prepared = task.from_responses(responses, request) if responses else task.from_model(coded, request)
-        return search_design(bank, prepared, request, responses.warnings if responses else [], subgroups, progress)
+        result = search_design(bank, prepared, request, responses.warnings if responses else [], subgroups, progress)
+    if fixed is not None and fixed not in result.fixed_forms:
+        raise InputError(advice("{fixed} takes the length of a fixed form: ") + f"{listed(result.fixed_forms, 30)}.")
+    return replace(result, fixed=fixed)

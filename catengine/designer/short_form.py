@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,15 +13,19 @@ import pandas as pd
 from catengine.cat.plan import Plan
 from catengine.compute.arrays import Floats
 from catengine.display.text import paragraph
-from catengine.errors import InputError, expect, listed
+from catengine.errors import InputError, listed
+from catengine.files.analysis import Analysis
+from catengine.files.banks import bank_files
+from catengine.files.output import Content, as_csv, as_json
+from catengine.files.protocols import protocol_toml
 from catengine.findings import advice
 from catengine.irt.models import parameters, precision_curves
 from catengine.scoring.tables import how_to_sum, information_table, sum_score_table
-from catengine.spec.about import About
 from catengine.spec.arguments import checks_arguments
 from catengine.spec.bank import Bank
 from catengine.spec.blueprint import BlueprintRule
 from catengine.spec.failures import refuse_failed
+from catengine.spec.named import BankOrName, ProtocolOrName, as_bank, as_protocol
 from catengine.spec.protocol import Normal, Protocol
 from catengine.spec.provenance import provenance
 from catengine.spec.schema import names_of
@@ -37,7 +42,7 @@ _LEAST_RELIABILITY = 0.7  # for judging single people
 
 
 @dataclass(frozen=True, repr=False)
-class ShortForm:
+class ShortForm(Analysis):
     """The result of `short_form`.
 
     Attributes
@@ -56,6 +61,8 @@ class ShortForm:
     >>> len(ce.short_form(ce.load_bank("gad7"), 2).sum_scores)
     7
     """
+
+    command = "short-form"
 
     protocol: Protocol
     bank: Bank
@@ -95,7 +102,16 @@ class ShortForm:
     def information(self) -> pd.DataFrame:
         return information_table(self.bank)
 
-    def figures(self) -> "dict[str, Figure]":
+    def files(self) -> dict[str, Content]:
+        return {
+            "protocol.toml": protocol_toml(self.protocol),
+            **bank_files(self.bank, "short-form"),
+            "sum-score-table.csv": as_csv(self.sum_scores),
+            "information.csv": as_csv(self.information),
+            "summary.json": as_json(self.summary),
+        }
+
+    def _figures(self) -> "dict[str, Figure]":
         from catengine.irt.plots import error_plot
 
         return {"error": error_plot({"short form": self.bank, "full form": self.full})}
@@ -169,11 +185,10 @@ def _rules_of(blueprint: Protocol | Sequence[Any]) -> tuple[BlueprintRule, ...]:
 def _as_bank(full: Bank, chosen: list[int], title: str) -> Bank:
     """Return the chosen items as a bank, without the notes that hold only for the full form."""
     ids = [full.ids[j] for j in chosen]
-    about = full.about.model_dump(include={"source", "population", "reference", "terms", "scale", "latent"})
     fields = {
         "name": "short-form",
         "items": tuple(full.items[j] for j in chosen),
-        "about": About(title=title, metric=full.metric, **about),
+        "about": full.about.for_some_items(title, full.metric),
         "pretest": (),
         "groups": {name: tuple(item for item in items if item.id in ids) for name, items in full.groups.items()},
     }
@@ -182,20 +197,20 @@ def _as_bank(full: Bank, chosen: list[int], title: str) -> Bank:
 
 @checks_arguments
 def short_form(
-    bank: Bank,
+    bank: BankOrName,
     length: int,
     *,
     population: Normal | None = None,
     theta_range: Sequence[float] | None = None,
     always: str | Sequence[str] = (),
-    blueprint: Protocol | Sequence[Any] = (),
+    blueprint: ProtocolOrName | Sequence[Any] = (),
     force: bool = False,
 ) -> ShortForm:
     """Choose the fixed set of items that measures θ most precisely.
 
     Parameters
     ----------
-    bank : Bank
+    bank : Bank, str or Path
         The items to choose from.
     length : int
         The number of items.
@@ -205,7 +220,7 @@ def short_form(
         In place of a population, the lowest and the highest θ to measure equally well.
     always : str or list of str, optional
         Items to include and flag besides the bank's critical ones. ``"none"`` drops those.
-    blueprint : Protocol or sequence of dict, optional
+    blueprint : Protocol, str, Path or sequence of dict, optional
         Rules that the form must meet, or a protocol that has them.
     force : bool
         Use a bank that is marked as failed.
@@ -220,8 +235,10 @@ def short_form(
     >>> ce.short_form(ce.load_bank("phq9"), 3).bank.ids[-1]
     'phq9'
     """
-    expect(bank, Bank, "load_bank()")
+    bank = as_bank(bank)
     refuse_failed(bank, force=force)
+    if isinstance(blueprint, str | Path):
+        blueprint = as_protocol(blueprint)
     rules = _rules_of(blueprint)
     also_always = blueprint.always if isinstance(blueprint, Protocol) else ()
     base = Protocol(always=also_always).override(always=names_of(always))

@@ -17,6 +17,13 @@ _MARKERS = "os^DvPX*"
 _LEGEND_CHARACTERS_PER_INCH, _LEGEND_HANDLE_CHARACTERS, _LEGEND_ROW_INCHES = 11, 7, 0.21
 
 
+class _NotebookFigure(Figure):
+    """A notebook shows an ordinary figure only after pyplot has made one."""
+
+    def _repr_png_(self) -> bytes:
+        return rendered(self, "png")
+
+
 def plain(text: object) -> str:
     """Escape users' text for a label, since matplotlib reads what is between dollar signs as a formula."""
     return str(text).replace("$", r"\$")
@@ -61,7 +68,7 @@ def figure(
     rows: int = 1, columns: int = 1, *, width: float = 8, height: float = 3.6, **options: Any
 ) -> tuple[Figure, Any]:
     """A figure and its axes, as `subplots` returns them."""
-    canvas = Figure(figsize=(width, height), layout="constrained")
+    canvas = _NotebookFigure(figsize=(width, height), layout="constrained")
     axes = canvas.subplots(rows, columns, **options)
     for panel in canvas.axes:
         panel.spines[["top", "right"]].set_visible(False)
@@ -75,7 +82,7 @@ def small_multiples(titles: list[str], x_label: str, y_label: str, legend_rows: 
     columns = min(5 if len(titles) <= 35 else 7, len(titles))
     rows = math.ceil(len(titles) / columns)
     height = 1.55 * rows + 0.7 + 0.2 * legend_rows
-    canvas = Figure(figsize=(9, height))
+    canvas = _NotebookFigure(figsize=(9, height))
     edges = {"left": 0.08, "right": 0.99, "top": 1 - (0.4 + 0.2 * legend_rows) / height, "bottom": 0.55 / height}
     grid = canvas.add_gridspec(rows, columns, hspace=0.5, wspace=0.28, **edges)
     panels = [canvas.add_subplot(grid[divmod(index, columns)]) for index in range(len(titles))]

@@ -6,9 +6,9 @@ import logging
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from catengine.errors import InputError, expect, listed
+from catengine.errors import InputError, listed
 from catengine.files.attributes import with_attributes
 from catengine.files.bank_layouts import (
     ATTRIBUTE_PREFIX,
@@ -25,14 +25,19 @@ from catengine.files.bank_printouts import flexmirt_rows, ltm_printout, refuse_c
 from catengine.files.output import as_toml, refuse_to_replace, write_files
 from catengine.files.shipped import locate
 from catengine.findings import advice, option
-from catengine.inputs.cells import TOTALS, guarded, unguarded
+from catengine.inputs.cells import TOTALS, as_text, guarded, unguarded
 from catengine.inputs.formats.text import Row, filled, from_header, read_text, read_toml, split_rows
 from catengine.spec.about import About
 from catengine.spec.arguments import checks_arguments
 from catengine.spec.bank import MAX_ITEMS, Bank
 from catengine.spec.item import MAX_CODES, Item, Model, PretestItem
+from catengine.spec.named import BankOrName, as_bank
 from catengine.spec.schema import name_key
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NOTES_IN_FRAME = "catengine"  # the key in a DataFrame's attrs
 _HEADINGS = (*ID_COLUMNS[:-1], *SLOPE_COLUMNS, "b1", "b2", "d1", "cb1", "betaj1", "extrmt1", "model")
 _DEFAULT_MODEL = "grm"
 _MOST_ROWS = 10 * MAX_ITEMS  # an item has further rows for its groups
@@ -110,9 +115,45 @@ def _item(entry: ItemRow, layout: Layout, model: str, scaling: float) -> Item:
     return Item.checked(fields, entry.place)
 
 
-def _item_rows(path: Path) -> tuple[list[ItemRow], Layout, str]:
-    """Return the file's rows of items, their layout, and the layout in words."""
-    ((_, header), *rows), tool = _rows(path)
+class _Source(NamedTuple):
+    """A bank's table as text, from a file or a DataFrame."""
+
+    place: str  # what messages call it
+    name: str
+    rows: list[Row]  # the header comes first
+    tool: str = ""
+    about: About = About()
+
+
+def _file_source(path: Path) -> _Source:
+    rows, tool = _rows(path)
+    notes = path.with_suffix(".toml")
+    about = About.checked(read_toml(notes), f"{notes} (the bank's notes)") if notes.is_file() else About()
+    return _Source(str(path), path.stem, rows, tool, about)
+
+
+def _frame_source(frame: "pd.DataFrame") -> _Source:
+    """An index of names holds the items' ids, as in R. Bands and a gate hold only for the whole of their bank."""
+    if frame.index.dtype.kind not in "iu":
+        frame = frame.reset_index(names=frame.index.name or "")
+    cells = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
+    rows = [(0, [str(name) for name in frame.columns]), *enumerate(([*map(as_text, row)] for row in cells), 1)]
+    kept = frame.attrs.get(_NOTES_IN_FRAME)
+    if kept is None:
+        return _Source("The DataFrame", "bank", rows)
+    about = About.checked(kept["about"], "The DataFrame's attrs")
+    if set(frame.get("item", ())) != set(kept["items"]):
+        logging.getLogger("catengine").warning(
+            f"These are not all the items of {kept['name']}, so its bands, gate and correlations are left behind."
+        )
+        about = about.for_some_items(about.title, kept["metric"])
+    return _Source("The DataFrame", kept["name"], rows, about=about)
+
+
+def _item_rows(source: _Source) -> tuple[list[ItemRow], Layout]:
+    """Return the rows of items, and their layout."""
+    path = source.place
+    (_, header), *rows = source.rows
     rows = [(line, cells) for line, cells in rows if filled(cells)]
     if not 0 < len(rows) <= _MOST_ROWS:
         raise InputError(f"{path} has {len(rows):,} rows under its header. A bank has 1 to {MAX_ITEMS:,} items.")
@@ -123,12 +164,12 @@ def _item_rows(path: Path) -> tuple[list[ItemRow], Layout, str]:
         values = {column: unguarded(cell.strip()) for column, cell in zip(columns, cells, strict=False)}
         item_id = str(position) if named_by is None else values.get(named_by, "")
         entries.append(ItemRow(item_id, f"{path}, row {line}, item {item_id}", values))
-    layout = Layout(columns, entries, str(path))
+    layout = Layout(columns, entries, path)
     if name_key(entries[-1].id) in TOTALS:
         raise InputError(
             f"{entries[-1].place} looks like a summary of the rows above it. Remove it, or rename the item."
         )
-    return entries, layout, tool + layout.name
+    return entries, layout
 
 
 class _ReadItem(NamedTuple):
@@ -157,9 +198,9 @@ def _model_and_metric(rows: list[_ReadItem]) -> str:
     return f"{models}, {metric}"
 
 
-def _read_bank(path: Path, model: str | None, scaling: float | None) -> Bank:
-    """Read a bank's table, and the notes beside it."""
-    entries, layout, layout_name = _item_rows(path)
+def _read_bank(source: _Source, model: str | None, scaling: float | None) -> Bank:
+    path = source.place
+    entries, layout = _item_rows(source)
     rows = [_read_item(entry, layout, model, scaling) for entry in entries if not layout.is_pretest(entry)]
     if not rows:
         raise InputError(f"{path} has pretest items alone. A test needs at least one item with parameters.")
@@ -170,21 +211,20 @@ def _read_bank(path: Path, model: str | None, scaling: float | None) -> Bank:
     for row in rows:
         groups.setdefault(row.group, []).append(row.item)
     items = groups.pop("", [])
-    read_as = f"{_model_and_metric(rows)}, from {layout_name}"
+    read_as = f"{_model_and_metric(rows)}, from {source.tool}{layout.name}"
     if layout.slope is None:
         read_as += "; slopes of 1"
-    notes = path.with_suffix(".toml")
     fields = {
-        "name": path.stem,
+        "name": source.name,
         "items": items,
         "pretest": [_pretest_item(entry) for entry in entries if layout.is_pretest(entry)],
         "groups": groups,
         "group_by": variables[0] if variables else "",
-        "about": About.checked(read_toml(notes), f"{notes} (the bank's notes)") if notes.is_file() else About(),
+        "about": source.about,
         "read_as": read_as,
         "failure": next((entry.text("failure") for entry in entries if entry.text("failure")), ""),
     }
-    return Bank.checked(fields, str(path))
+    return Bank.checked(fields, path)
 
 
 def _with_codes_for_sums(bank: Bank, path: Path) -> Bank:
@@ -220,7 +260,7 @@ def _domain_alone(bank: Bank, name: str, path: Path) -> Bank:
 
 @checks_arguments
 def load_bank(
-    name: str | Path,
+    name: "str | Path | pd.DataFrame",
     *,
     model: Model | None = None,
     scaling: float | None = None,
@@ -228,13 +268,13 @@ def load_bank(
     domain: str | None = None,
     attributes: str | Path | None = None,
 ) -> Bank:
-    """Load a shipped bank by its name, or a file in any known layout.
+    """Load a shipped bank by its name, or a file or a DataFrame in any known layout.
 
     Parameters
     ----------
-    name : str or Path
+    name : str, Path or DataFrame
         A shipped bank, such as ``"phq9"``, or the path of a file from catengine, mirt, catR, ltm, flexMIRT, IRTPRO,
-        PROMIS or TestDesign.
+        PROMIS or TestDesign, or such a table itself.
     model : str, optional
         The item model, such as ``"gpcm"``, where the file does not name it. The default is ``"grm"``, the graded
         response model.
@@ -260,8 +300,12 @@ def load_bank(
     """
     if scaling not in SCALINGS:
         raise InputError(advice("{scaling} is the constant D: 1, 1.7 or 1.702, not ") + f"{scaling}.")
-    path = locate("bank", name)
-    bank = _read_bank(path, model, scaling).coded_from(first_code)
+    if isinstance(name, str | Path) or not hasattr(name, "columns"):
+        source = _file_source(locate("bank", name))
+    else:
+        source = _frame_source(name)
+    path = Path(source.place)
+    bank = _read_bank(source, model, scaling).coded_from(first_code)
     bank = _with_codes_for_sums(bank, path)
     if attributes is not None:
         bank = with_attributes(bank, Path(attributes))
@@ -314,8 +358,8 @@ def _bank_row(bank: Bank, group: str, item: Item | PretestItem) -> dict[str, Any
     }
 
 
-def bank_csv(bank: Bank) -> str:
-    """Return the bank in catengine's layout. Numbers are written in full, so it reads back with the same digest."""
+def _own_layout(bank: Bank) -> tuple[list[dict[str, Any]], list[str]]:
+    """Return the bank's rows in catengine's layout, and the columns that they use."""
     rows = [_bank_row(bank, "", item) for item in bank.all_items]
     rows += [_bank_row(bank, group, item) for group, items in bank.groups.items() for item in items]
     numbers = range(1, MAX_CODES)
@@ -323,7 +367,23 @@ def bank_csv(bank: Bank) -> str:
     order += ["se_a", *(f"se_b{k}" for k in numbers)]
     order += ["categories", "model", "first_code", "reverse", "merged"]
     order += [name for name in dict.fromkeys(name for row in rows for name in row) if name not in order]
-    return _as_csv(rows, [name for name in order if any(row.get(name) not in (None, "") for row in rows)])
+    return rows, [name for name in order if any(row.get(name) not in (None, "") for row in rows)]
+
+
+def bank_csv(bank: Bank) -> str:
+    """Numbers are written in full, so it reads back with the same digest."""
+    return _as_csv(*_own_layout(bank))
+
+
+def bank_frame(bank: Bank) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows, columns = _own_layout(bank)
+    frame = pd.DataFrame(rows, columns=columns)
+    about = bank.about.model_dump(mode="json", exclude_defaults=True)
+    ids = [item.id for item in bank.all_items]
+    frame.attrs[_NOTES_IN_FRAME] = {"name": bank.name, "items": ids, "metric": bank.metric, "about": about}
+    return frame
 
 
 def _exported_parameters(item: Item, layout: str, has_asymptotes: bool) -> dict[str, float]:
@@ -367,12 +427,12 @@ def bank_files(bank: Bank, stem: str) -> dict[str, str]:
 
 
 @checks_arguments
-def save_bank(bank: Bank, path: str | Path, *, force: bool = False) -> None:
+def save_bank(bank: BankOrName, path: str | Path, *, force: bool = False) -> None:
     """Write a bank's CSV file, and its metadata in a TOML file of the same name.
 
     Parameters
     ----------
-    bank : Bank
+    bank : Bank, str or Path
         The bank, from `fit` or `load_bank`.
     path : str or Path
         The CSV file. An earlier bank of that name is replaced.
@@ -385,7 +445,7 @@ def save_bank(bank: Bank, path: str | Path, *, force: bool = False) -> None:
     >>> ce.load_bank("mine.csv").digest == ce.load_bank("phq9").digest
     True
     """
-    expect(bank, Bank, "load_bank(), or the `bank` of a fit")
+    bank = as_bank(bank)
     folder = Path(path).parent
     stem = Path(path).stem
     refuse_to_replace(folder / f"{stem}.toml", "a bank's metadata", lambda at: About.checked(read_toml(at), ""), force)

@@ -3,13 +3,14 @@
 import json
 from pathlib import Path
 
-from catengine.errors import InputError, expect
+from catengine.errors import InputError
 from catengine.files.constraint_tables import read_constraints
 from catengine.files.output import as_toml, refuse_to_replace, write_files
 from catengine.files.shipped import locate
 from catengine.inputs.formats.text import read_toml
 from catengine.spec.about import About
 from catengine.spec.arguments import checks_arguments
+from catengine.spec.named import ProtocolOrName, as_protocol
 from catengine.spec.protocol import Normal, Protocol
 
 DEFAULT_PROTOCOL = "precision"
@@ -71,12 +72,12 @@ def _read_as_protocol(path: Path) -> None:
 
 
 @checks_arguments
-def save_protocol(protocol: Protocol, path: str | Path, *, force: bool = False) -> None:
+def save_protocol(protocol: ProtocolOrName, path: str | Path, *, force: bool = False) -> None:
     """Write a protocol as a TOML file.
 
     Parameters
     ----------
-    protocol : Protocol
+    protocol : Protocol, str or Path
         The protocol, for example that of a design.
     path : str or Path
         The file. An earlier protocol of that name is replaced.
@@ -89,6 +90,6 @@ def save_protocol(protocol: Protocol, path: str | Path, *, force: bool = False) 
     >>> ce.load_protocol("short.toml").max_items
     5
     """
-    expect(protocol, Protocol, "load_protocol(), or the `protocol` of a design")
+    protocol = as_protocol(protocol)
     refuse_to_replace(Path(path), "a protocol", _read_as_protocol, force)
     write_files(Path(path).parent, {Path(path).name: protocol_toml(protocol)})

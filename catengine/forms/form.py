@@ -123,8 +123,8 @@ def _items_and_card(plan: Plan) -> tuple[list[int], CardRows | None]:
     total = plan.scale.cut_levels
     if not total or len(items) < len(plan.bank):
         raise InputError(
-            "This fixed form takes its class from θ, which a survey tool cannot calculate. Use one of the fixed-N.toml "
-            "files that 'catengine design' writes, or remove the cut-off and classify with 'catengine score'."
+            "This fixed form takes its class from θ, which a survey tool cannot calculate. Use the form that "
+            "'catengine design --fixed N' writes, or remove the cut-off and classify with 'catengine score'."
         )
     # A bound of the whole total stops nobody early, but it marks the row from which a settled sum does.
     first = max(len(plan.opening), plan.min_items) - 1 if protocol.stop else len(items) - 1

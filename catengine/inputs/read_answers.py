@@ -10,7 +10,7 @@ import pandas as pd
 
 from catengine.compute.arrays import Bools, Levels
 from catengine.compute.row_sums import answer_totals
-from catengine.errors import InputError, expect, listed, suggest
+from catengine.errors import InputError, listed, suggest
 from catengine.findings import Finding, advice
 from catengine.inputs.answers import LEAST_PRETEST_ANSWERS, MIN_ROWS, Answers, ItemCoding
 from catengine.inputs.checks.adaptive import answers_chose_items
@@ -29,6 +29,7 @@ from catengine.inputs.rows.sheet import Sheet
 from catengine.inputs.table import Table
 from catengine.spec.bank import Bank
 from catengine.spec.item import PretestItem
+from catengine.spec.named import BankOrName, as_bank
 from catengine.spec.schema import name_key
 
 MIN_ITEMS, MAX_NEW_ITEMS = 3, 300
@@ -53,9 +54,13 @@ def _item_names(sheet: Sheet, exclude: Sequence[str], notes: list[str], warnings
     return [name for name in names if name not in others]
 
 
+def id_of_column(header: str) -> str:
+    return "_".join(header.split())
+
+
 def _item_coding(sheet: Sheet, column: Column, codes: Sequence[float]) -> ItemCoding:
     """Describe a new item. Fractional or spaced codes are recorded, and stand for consecutive ones from 0."""
-    item_id = "_".join(sheet.table.header_of[column.name].split())
+    item_id = id_of_column(sheet.table.header_of[column.name])
     reverse = _is_named(column.name, sheet.reading.reverse)
     if any(code % 1 for code in codes):
         return ItemCoding(item_id, range(len(codes)), reverse, recorded_as=tuple(codes))
@@ -223,7 +228,7 @@ def read_answers(
     data: "pd.DataFrame | Table | Answers",
     reading: Reading | None = None,
     *,
-    anchors: Bank | None = None,
+    anchors: BankOrName | None = None,
     last_code: int | None = None,
     exclude: Sequence[str] = (),
     **options: Any,
@@ -232,7 +237,7 @@ def read_answers(
     if isinstance(data, Answers):
         return data
     if anchors is not None:
-        expect(anchors, Bank, "load_bank()")
+        anchors = as_bank(anchors)
         if anchors.domains:
             raise InputError(
                 f"The anchors must be one scale, but bank {anchors.name} has the domains {listed(anchors.domains)}. "

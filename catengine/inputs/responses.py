@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from catengine.compute.arrays import Bools, Ints, Levels
-from catengine.errors import InputError, expect, listed
+from catengine.errors import InputError, listed
 from catengine.findings import Finding, advice
 from catengine.inputs.cells import number
 from catengine.inputs.checks.first_code import absent_lowest_answers, other_first_code
@@ -243,7 +243,6 @@ def code_columns(
 
 def code_responses(bank: Bank, data: Table | pd.DataFrame | Responses, reading: Reading | None = None) -> Responses:
     """Read a table's answers as levels of the bank's items."""
-    expect(bank, Bank, "load_bank()")
     if isinstance(data, Responses):
         return data
     notes: list[str] = []

@@ -1,14 +1,13 @@
 """The job of `catengine simulate CONFIG.toml`, which takes its test or battery from a service's config file."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from catengine.compute.threads import Progress, silent
 from catengine.display.text import paragraph
 from catengine.errors import InputError, listed, suggest
-from catengine.files.output import Content, as_csv, as_json
 from catengine.findings import advice
 from catengine.inputs.reading import Reading
 from catengine.inputs.table import Table
@@ -20,9 +19,6 @@ from catengine.simulation.battery_result import BatterySimulation
 from catengine.spec.arguments import checks_arguments
 from catengine.spec.battery import Battery, Part
 from catengine.spec.protocol import Normal
-
-if TYPE_CHECKING:
-    from catengine.report.page import Page
 
 
 def _chosen(config: str | Path, test: str | None) -> tuple[str, Battery, Rules]:
@@ -124,19 +120,6 @@ def simulate(
     asks = f"Battery {name}: {'; '.join(part.describe() for part in battery.tests)}."
     listener.announce([asks, *simulator.notes], [text for text in simulator.warnings if text not in simulator.faults])
     result = BatterySimulation(name, simulator, simulator.run(threads, listener.progress), threads)
-
-    def files() -> dict[str, Content]:
-        return {
-            "respondents.csv": as_csv(result.respondent_chunks(listener.progress)),
-            "tests.csv": as_csv(result.tests),
-            "summary.json": as_json(result.summary),
-        }
-
-    def page() -> "Page":
-        from catengine.report.battery import battery_page
-
-        return battery_page(result)
-
     shown = result.tests.set_index([column for column in ("test", "domain") if column in result.tests])
     cells = shown.astype(object).map(lambda cell: "" if pd.isna(cell) else f"{cell:,.3f}".rstrip("0").rstrip("."))
-    return JobResult([paragraph(result.conclusion), cells.T.to_string()], files, page)
+    return JobResult.of(result, [paragraph(result.conclusion), cells.T.to_string()], progress=listener.progress)

@@ -1,18 +1,14 @@
 """The jobs of `validate`, `regress` and `rank`. Their `options` are keyword arguments of the function of that name."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from catengine.clinical import ranking, regression, validation
 from catengine.clinical.baserates import DEFAULT_RATES, base_rates, rate_text
 from catengine.clinical.risk import COEFFICIENT_HEADERS, coefficients_of
-from catengine.files.output import Content, as_csv, as_json
-from catengine.files.protocols import protocol_toml
 from catengine.jobs.result import QUIET, JobResult, Listener
 from catengine.jobs.shared import ReadingOptions, as_text
-from catengine.report.clinical import base_rate_page, ranking_page, regression_page, validation_page
 from catengine.spec.schema import names_of
 
 _SUBGROUP_COLUMNS = ["score", "group", "n", "cases", "auc", "sensitivity", "specificity", "ppv"]
@@ -23,11 +19,7 @@ def carry_to_base_rates(
 ) -> JobResult:
     """Give the predictive values of a test whose sensitivity and specificity are known."""
     result = base_rates(sensitivity, specificity, rates or DEFAULT_RATES)
-
-    def files() -> dict[str, Content]:
-        return {"base-rates.csv": as_csv(result.table), "summary.json": as_json(result.summary)}
-
-    return JobResult([repr(result)], files, partial(base_rate_page, result))
+    return JobResult.of(result, [repr(result)])
 
 
 def _read_coefficients(path: Path, reading: ReadingOptions) -> dict[str, float]:
@@ -62,17 +54,11 @@ def validate(
     )
     listener.announce(result.notes, ())
     blocks = [repr(result)]
-    tables = {"cutoffs.csv": result.cutoffs, "categories.csv": result.categories, "base-rates.csv": result.base_rates}
     if result.summary["by"]:
-        tables["subgroups.csv"] = result.subgroups
         blocks.append(as_text(result.subgroups.reindex(columns=_SUBGROUP_COLUMNS)))
     if rates:
         blocks += [f"{score}\n{rate_text(rows)}" for score, rows in result.base_rates.groupby("score", sort=False)]
-
-    def files() -> dict[str, Content]:
-        return {"summary.json": as_json(result.summary), **{name: as_csv(table) for name, table in tables.items()}}
-
-    return JobResult(blocks, files, partial(validation_page, result))
+    return JobResult.of(result, blocks)
 
 
 def regress(
@@ -82,15 +68,7 @@ def regress(
     table = reading.table(file, [outcome, *names_of(predictors)])
     result = regression.regress(table, outcome, predictors, missing=reading.missing, as_is=reading.as_is, **options)
     listener.announce(result.notes, ())
-
-    def files() -> dict[str, Content]:
-        return {
-            "coefficients.csv": as_csv(result.coefficients),
-            "predictions.csv": as_csv(result.predictions),
-            "summary.json": as_json(result.summary),
-        }
-
-    return JobResult([repr(result)], files, partial(regression_page, result))
+    return JobResult.of(result, [repr(result)])
 
 
 def rank(
@@ -115,15 +93,4 @@ def rank(
         **options,
     )
     listener.announce(result.notes, ())
-
-    def files() -> dict[str, Content]:
-        contents: dict[str, Content] = {
-            "ranks.csv": as_csv(result.ranks),
-            "accuracy.csv": as_csv(result.accuracy),
-            "summary.json": as_json(result.summary),
-        }
-        if keep:
-            contents["protocol.toml"] = protocol_toml(result.protocol(keep))
-        return contents
-
-    return JobResult([repr(result)], files, partial(ranking_page, result))
+    return JobResult.of(result, [repr(result)])

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from catengine.compute.threads import Progress, silent
+from catengine.files.analysis import Analysis
 from catengine.files.output import Content
 
 if TYPE_CHECKING:
@@ -17,6 +19,8 @@ class Listener(NamedTuple):
     progress: Progress = silent
     announce: Callable[[Sequence[str], Sequence[str]], None] = lambda notes, warnings: None
     """Called with the notes and the warnings on the input, so that they can be read before long work."""
+    finish: "Callable[[JobResult], None]" = lambda result: None
+    """Called with the result, before its files are written."""
 
 
 QUIET = Listener()
@@ -30,3 +34,8 @@ class JobResult:
     files: Callable[[], Mapping[str, Content]] = field(default=dict)
     page: "Callable[[], Page] | None" = None
     private: bool = False  # whether the files are for their owner's eyes only
+    analysis: Analysis | None = None
+
+    @classmethod
+    def of(cls, analysis: Analysis, blocks: Sequence[str], **file_options: Any) -> "JobResult":
+        return cls(blocks, partial(analysis.files, **file_options), analysis.page, analysis=analysis)

@@ -1,4 +1,4 @@
-"""The jobs of `serve` and `static`, which put a test to respondents.
+"""The jobs of `serve`, `config` and `static`, which put a test to respondents.
 
 Their mappings hold options by the keys of a config file. An option that is None or False was not given.
 """
@@ -7,14 +7,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from catengine.embed.pages import IDLE_MINUTES, static_page
 from catengine.errors import InputError
+from catengine.files.banks import bank_files
+from catengine.files.output import Content
+from catengine.files.protocols import protocol_toml
 from catengine.findings import option
 from catengine.jobs.result import QUIET, JobResult, Listener
 from catengine.jobs.shared import describe
 from catengine.service.settings import Offer, Settings, load_settings, name_for
 
 Options = Mapping[str, Any]
+CONFIG_FILE = "site.toml"
 
 
 def _given(options: Options) -> dict[str, Any]:
@@ -53,6 +59,30 @@ def serve(listener: Listener = QUIET, *, settings: Settings) -> JobResult:
 
     server.serve(settings, lambda banner: listener.announce([banner], ()))
     return JobResult([])
+
+
+def config(listener: Listener = QUIET, *, bank: str, test: Options, alerts: Options) -> JobResult:
+    """Make a config file for invited patients, with copies of the bank, the protocol and the wording beside it."""
+    settings = settings_for(bank, test, {}, alerts, ())
+    if bank.lower().endswith(".toml"):
+        raise InputError(f"{bank} is a config file already. Give a bank.")
+    ((name, offer),) = settings.tests.items()
+    instrument = offer.load(name)
+    settings.refuse_unwatched_flags({name: instrument})
+    files: dict[str, Content] = {
+        **bank_files(instrument.bank, "bank"),
+        "protocol.toml": protocol_toml(instrument.protocol),
+    }
+    copied = {"bank": "bank.csv", "protocol": "protocol.toml", "invited_only": True}
+    copied |= offer.model_dump(include={"preview", "force"}, exclude_defaults=True)
+    if offer.wording:
+        files["wording.toml"], copied["wording"] = Path(offer.wording).read_bytes(), "wording.toml"
+    files[CONFIG_FILE] = tomli_w.dumps({"tests": {name: copied}, "alerts": _given(alerts)})
+    notes = [describe(instrument.bank), f"To start the service, in that folder: catengine serve {CONFIG_FILE}"]
+    if settings.alerts.email:
+        notes.append("It needs your mail server's address in CATENGINE_SMTP_URL.")
+    listener.announce(notes, instrument.review.warnings)
+    return JobResult([], lambda: files)
 
 
 def static(

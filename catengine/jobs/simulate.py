@@ -1,25 +1,20 @@
 """The job of `catengine simulate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from catengine.display.text import aligned, paragraph
+from catengine.display.text import paragraph
 from catengine.errors import InputError
 from catengine.files.banks import load_bank
-from catengine.files.output import Content, as_csv, as_json
 from catengine.files.protocols import load_protocol
 from catengine.findings import advice
+from catengine.inputs.responses import code_responses
 from catengine.jobs.result import QUIET, JobResult, Listener
 from catengine.jobs.shared import ReadingOptions, as_text, describe
 from catengine.simulation.result import Simulation
 from catengine.simulation.simulator import Simulator
 from catengine.spec.options import BankOptions, Overrides
 from catengine.spec.protocol import Normal
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from catengine.report.page import Page
 
 
 def simulate(
@@ -76,45 +71,26 @@ def simulate(
         against_outcome = adaptive.outcome_lines(result.summary["outcome"])
     later_warnings = [("Warning", text) for text in result.warnings if text not in simulator.warnings]
     blocks = [paragraph([*result.conclusion, result.next_step])]
-    blocks.append(aligned([*result.lines(), *against_outcome, *later_warnings]))
-    tables, texts = _further_tables(result)
-    for name, frame in _constraint_tables(result).items():
-        tables[f"{name}.csv"] = as_csv(frame)
-        texts += [] if name == "blueprint" else [as_text(frame)]  # which can have hundreds of rows
-
-    def files() -> dict[str, Content]:
-        return tables | {
-            "respondents.csv": as_csv(result.respondent_chunks(listener.progress)),
-            "along-theta.csv": as_csv(result.along_theta),
-            "exposure.csv": as_csv(result.exposure),
-            "summary.json": as_json(result.summary),
-        }
-
-    def page() -> "Page":
-        from catengine.report.simulation import simulation_page
-
-        return simulation_page(result, against_outcome)
-
-    return JobResult([*blocks, *texts], files, page)
-
-
-def _constraint_tables(result: Simulation) -> "dict[str, pd.DataFrame]":
-    """Return those that apply of the tables on the blueprint, on what constraints cost, and on the occasions."""
-    protocol = result.plan.protocol
-    applies = {
-        "blueprint": protocol.blueprint,
-        "cost": protocol.constraints,
-        "occasions": result.runner.n_occasions > 1,
-    }
-    return {name: getattr(result, name) for name in applies if applies[name]}
-
-
-def _further_tables(result: Simulation) -> tuple[dict[str, Content], list[str]]:
-    """Return the file and the text of the comparison with separate tests, or of the bands, if either applies."""
+    blocks.append(result.as_text([*against_outcome, *later_warnings]))
     if result.plan.has_domains and result.summary["mean_items"]:
-        result.summary |= {"gain": result.gain, "comparison": result.comparison.to_dict("records")}
-        return {"comparison.csv": as_csv(result.comparison)}, [as_text(result.comparison.dropna(axis=1, how="all"))]
+        blocks.append(as_text(result.comparison.dropna(axis=1, how="all")))
     if not result.plan.has_domains and result.plan.scale.band_names:
-        shown = result.bands.rename_axis(index="full form", columns="adaptive")
-        return {"bands.csv": as_csv(result.bands.reset_index())}, [shown.to_string(float_format="{:,.0f}".format)]
-    return {}, []
+        bands = result.bands.rename_axis(index="full form", columns="adaptive")
+        blocks.append(bands.to_string(float_format="{:,.0f}".format))
+    # The blueprint's table can have hundreds of rows.
+    blocks += [as_text(table) for name, table in result.constraint_tables.items() if name != "blueprint"]
+    return JobResult.of(result, blocks, progress=listener.progress)
+
+
+class Rehearsal:
+    """Simulates one bank again and again under other rules, on people who are read once."""
+
+    def __init__(self, bank: str, responses: Path | None, reading: ReadingOptions) -> None:
+        self._bank, self._protocol = load_bank(bank), load_protocol()
+        self._responses = None
+        if responses:
+            self._responses = code_responses(self._bank, reading.table(responses, self._bank.ids), reading.resolved)
+
+    def run(self, **overrides: Any) -> Simulation:
+        """Return what `simulate` would with these options."""
+        return Simulator(self._bank, self._protocol.override(**overrides), self._responses).run()

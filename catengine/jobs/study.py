@@ -1,12 +1,9 @@
 """The job of `study`."""
 
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 
-from catengine.files.output import Content, as_csv, as_json
 from catengine.jobs.result import QUIET, JobResult, Listener
-from catengine.report.study import study_page
 from catengine.studies.grid import load_study
 from catengine.studies.running import dask_executor, run_study
 
@@ -18,12 +15,4 @@ def study(listener: Listener = QUIET, *, file: Path, folder: Path, scheduler: st
     with dask_executor(scheduler) if scheduler else nullcontext() as executor:
         result = run_study(grid, folder, executor, listener.progress)
     resumed = f"{result.reused:,} cells were already done.\n" if result.reused else ""
-
-    def files() -> dict[str, Content]:
-        return {
-            "results.csv": as_csv(result.table),
-            "replications.csv": as_csv(result.replications),
-            "summary.json": as_json(result.summary),
-        }
-
-    return JobResult([resumed + result.text], files, partial(study_page, result))
+    return JobResult.of(result, [resumed + result.text])

@@ -329,6 +329,7 @@ def _domains_in_full(page: Page, result: Calibration) -> None:
         page.text("The same answers were replayed. " + methods.rules(result.simulation.plan))
         page.text(*result.simulation.conclusion)
         page.facts(result.simulation.lines())
+        page.table(result.simulation.domain_table)
     for name, part in result.parts.items():
         section = Page(f"Domain {name}, by itself", {}, part.figures())
         section.text(*part.conclusion)

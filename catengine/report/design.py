@@ -120,7 +120,7 @@ def _show_alternatives(page: Page, result: Design) -> None:
     page.text(
         "The interval rule stops once θ is clearly on one side of the cut-off, and curtailment once the sum is "
         "settled. Fixed forms are chosen by forward selection, with a cut-off on their own sum that aims at the "
-        "wanted sensitivity. The one with N items is written as fixed-N.toml."
+        "wanted sensitivity. To get the one with N items as a protocol, design with --fixed N."
     )
     styles = {"mean_items": ".2f", "sensitivity": ".1%", "specificity": ".1%"}
     page.table(result.alternatives, {"method": "Method", "setting": "Setting", **_FIGURES}, **styles)

@@ -62,6 +62,7 @@ class Page:
     def __init__(self, title: str, record: Mapping[str, Any], figures: Mapping[str, Figure]) -> None:
         """`record` is the result's summary, from which the footer takes its provenance."""
         self.title, self.figures = title, figures
+        self.methods_paragraph = ""
         self._record = record
         self._blocks: list[tuple[str, Any]] = []
 
@@ -100,6 +101,7 @@ class Page:
     def methods(self, *sentences: str) -> None:
         """Add a paragraph for a paper, and the references that it cites."""
         text = " ".join([*filter(None, sentences), f"The analysis used catengine {__version__}."])
+        self.methods_paragraph = text
         self.heading("Methods")
         self.text(text)
         self._blocks.append(("references", [entry for cited, entry in REFERENCES.items() if cited in text]))
@@ -137,6 +139,13 @@ class Page:
         self.facts(facts + [("Note", note) for note in about.notes])
 
     def html(self) -> str:
+        return self._rendered("report.html")
+
+    def fragment(self) -> str:
+        """Return the report as a part of another page, such as a notebook, with all but its opening folded away."""
+        return self._rendered("fragment.html")
+
+    def _rendered(self, template: str) -> str:
         keys = ("version", "seed", "bank_digest", "protocol_digest")
         made = ", ".join(f"{key.replace('_', ' ')} {self._record[key]}" for key in keys if key in self._record)
-        return TEMPLATES.get_template("report.html").render(title=self.title, blocks=self._blocks, made=made)
+        return TEMPLATES.get_template(template).render(title=self.title, blocks=self._blocks, made=made)

@@ -1,6 +1,5 @@
 """The report of a simulation."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from catengine.report import methods
@@ -10,7 +9,7 @@ from catengine.simulation.comparison import APART, HIGH, HIGH_ALONE
 from catengine.simulation.people import Drawn
 from catengine.simulation.plots import MOST_ITEMS_SHOWN, accuracy_name
 from catengine.simulation.result import Simulation
-from catengine.simulation.verdict import constraint_lines, cut_text, length_lines
+from catengine.simulation.verdict import cut_text
 
 _TERMS = (
     "θ is the trait that the questionnaire measures, in standard deviations from the mean. The bias is how far the "
@@ -120,7 +119,7 @@ def _misses(page: Page, figures: dict[str, Any], drawn: bool) -> None:
     show_misses(page, figures["misses"], figures["cut_sum"] is not None, where)
 
 
-def _one_scale(page: Page, result: Simulation, against_outcome: Sequence[tuple[str, str]]) -> None:
+def _one_scale(page: Page, result: Simulation) -> None:
     """Add the sections on a test without domains."""
     page.facts(result.lines())
     if result.plan.has_cut:
@@ -131,14 +130,16 @@ def _one_scale(page: Page, result: Simulation, against_outcome: Sequence[tuple[s
         page.text("Each row is a band on the full form. Each column is the adaptive test's most likely band.")
         bands = result.bands.round().astype(int).reset_index()
         page.table(bands, {name: "Full form" if name == "full_band" else name for name in bands})
-    if against_outcome:
+    if "outcome" in result.summary:
+        from catengine.clinical.adaptive import outcome_lines
+
         page.heading("Against the outcome")
         page.text(
             "Here a case is someone with the outcome. Compare the two tests' sensitivity and specificity. The AUC is "
             "the chance that a case has a higher θ than a non-case. A screener stops once the class is clear, so its "
             "AUC is usually lower than the full form's."
         )
-        page.facts(against_outcome)
+        page.facts(outcome_lines(result.summary["outcome"]))
     page.heading("Length and precision")
     page.figure(
         "length",
@@ -150,7 +151,8 @@ def _one_scale(page: Page, result: Simulation, against_outcome: Sequence[tuple[s
 
 def _domains(page: Page, result: Simulation) -> None:
     """Add the comparison with separate tests, and a section for each domain."""
-    page.facts(length_lines(result.summary, result.plan) + constraint_lines(result.summary, result.plan))
+    page.facts(result.lines())
+    page.table(result.domain_table)
     if result.summary["mean_items"]:
         table = result.comparison.dropna(axis=1, how="all")
         page.heading("Beside separate tests")
@@ -218,8 +220,7 @@ def _closing(page: Page, result: Simulation) -> None:
     )
 
 
-def simulation_page(result: Simulation, against_outcome: Sequence[tuple[str, str]] = ()) -> Page:
-    """Return the report. `against_outcome` has the lines on an outside outcome, if one was given."""
+def simulation_page(result: Simulation) -> Page:
     plan, bank = result.plan, result.bank
     title = (
         f"One adaptive test of {len(plan.scales)} scales" if plan.has_domains else "Adaptive test against the full form"
@@ -232,7 +233,7 @@ def simulation_page(result: Simulation, against_outcome: Sequence[tuple[str, str
     if plan.has_domains:
         _domains(page, result)
     else:
-        _one_scale(page, result, against_outcome)
+        _one_scale(page, result)
     _constraints(page, result)
     page.heading("Items")
     which = f", for the {MOST_ITEMS_SHOWN} most used" if len(bank) > MOST_ITEMS_SHOWN else ""

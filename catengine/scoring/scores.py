@@ -15,7 +15,7 @@ from catengine.cat.state import ScaleOutcome
 from catengine.cat.stepper import borrowed_scores
 from catengine.compute.arrays import Floats, record_type
 from catengine.compute.row_sums import answer_totals
-from catengine.errors import InputError, expect
+from catengine.errors import InputError
 from catengine.findings import advice
 from catengine.inputs.occasions import Occasions, read_occasions, reading_for_occasions
 from catengine.inputs.reading import Reading
@@ -29,6 +29,7 @@ from catengine.spec.arguments import checks_arguments
 from catengine.spec.bank import Bank
 from catengine.spec.failures import refuse_faults
 from catengine.spec.flags import flag_levels
+from catengine.spec.named import BankOrName, ProtocolOrName, as_bank, as_protocol
 from catengine.spec.protocol import Protocol
 from catengine.spec.rules import Estimator
 
@@ -186,9 +187,9 @@ def read_for_scoring(
 
 @checks_arguments
 def score(
-    bank: Bank,
+    bank: BankOrName,
     data: pd.DataFrame | Table,
-    protocol: Protocol | None = None,
+    protocol: ProtocolOrName | None = None,
     *,
     estimator: Estimator | None = None,
     cut: float | None = None,
@@ -205,11 +206,11 @@ def score(
 
     Parameters
     ----------
-    bank : Bank
+    bank : Bank, str or Path
         The item parameters, from `load_bank` or `fit`.
     data : DataFrame or Table
         One row for each respondent and one column for each item. Missing responses are ignored.
-    protocol : Protocol, optional
+    protocol : Protocol, str or Path, optional
         Gives the estimator, the prior, the reporting scale, the cut-off and any further critical items. A scorecard
         gives its class to the rows whose answers do not settle the sum.
     estimator : {"eap", "map", "mle", "wle"}, optional
@@ -243,8 +244,8 @@ def score(
     >>> ce.score(ce.load_bank("phq9"), answers)["flags"].tolist()
     ['', 'phq9']
     """
-    expect(bank, Bank, "load_bank()")
-    expect(protocol := Protocol() if protocol is None else protocol, Protocol, "load_protocol()")
+    bank = as_bank(bank)
+    protocol = Protocol() if protocol is None else as_protocol(protocol)
     reading = Reading.merged(reading, options)
     responses, occasions = read_for_scoring(bank.coded_from(protocol.first_code), data, reading, person, occasion)
     groups = responses.groups(group)

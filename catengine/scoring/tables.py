@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from catengine.errors import InputError, expect, listed
+from catengine.errors import InputError, listed
 from catengine.irt.models import parameters, precision_curves
 from catengine.irt.sums import sum_distribution
 from catengine.irt.tables import Tables, level_probabilities, tabulate
 from catengine.spec.arguments import checks_arguments
 from catengine.spec.bank import Bank
+from catengine.spec.named import BankOrName, as_bank
 from catengine.spec.protocol import distribution_of
 
 _NEGLIGIBLE = 1e-20  # a probability, relative to that of the rarer extreme sum
@@ -30,12 +31,12 @@ def how_to_sum(bank: Bank) -> str:
 
 
 @checks_arguments
-def sum_score_table(bank: Bank) -> pd.DataFrame:
+def sum_score_table(bank: BankOrName) -> pd.DataFrame:
     """Convert each full-form sum to θ, by the EAP for sum scores under the bank's distribution of θ.
 
     Parameters
     ----------
-    bank : Bank
+    bank : Bank, str or Path
         The items that are summed.
 
     Returns
@@ -48,7 +49,7 @@ def sum_score_table(bank: Bank) -> pd.DataFrame:
     >>> ce.sum_score_table(ce.load_bank("phq9"))["sum"].tolist()[-1]
     27
     """
-    expect(bank, Bank, "load_bank()")
+    bank = as_bank(bank)
     if bank.about.anchors:
         raise InputError(
             "This bank holds anchor items and linked ones. Use the `linked` bank of its fit or calibration."
@@ -70,12 +71,12 @@ def sum_score_table(bank: Bank) -> pd.DataFrame:
 
 
 @checks_arguments
-def information_table(bank: Bank) -> pd.DataFrame:
+def information_table(bank: BankOrName) -> pd.DataFrame:
     """Tabulate the Fisher information of the whole test and of each item, for θ from −4 to 4.
 
     Parameters
     ----------
-    bank : Bank
+    bank : Bank, str or Path
         The items, of one scale.
 
     Returns
@@ -89,7 +90,7 @@ def information_table(bank: Bank) -> pd.DataFrame:
     >>> ce.information_table(ce.load_bank("phq9")).set_index("theta").reliability[1.5].round(1).item()
     0.9
     """
-    expect(bank, Bank, "load_bank()")
+    bank = as_bank(bank)
     bank.require_one_domain()
     thetas = np.linspace(-4, 4, 17)
     each = precision_curves(parameters(bank.items), thetas).information

@@ -3,7 +3,7 @@
 import hmac
 import re
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import sqlalchemy as sa
@@ -16,7 +16,7 @@ from catengine.cat.session import Session
 from catengine.embed.instrument import Instrument
 from catengine.embed.lineup import Lineup
 from catengine.errors import InputError, listed
-from catengine.findings import Finding, advice
+from catengine.findings import Finding
 from catengine.service import audit
 from catengine.service.access import Write
 from catengine.service.alerts.events import alerts_between
@@ -55,19 +55,6 @@ class NotDue(NamedTuple):
     schedule: Schedule
 
 
-def _refuse_unwatched_flags(settings: Settings, tests: Mapping[str, Instrument]) -> None:
-    for_patients = [name for name, test in tests.items() if test.plan.flag_levels and not test.wording.preview]
-    if for_patients and not (settings.alerts.has_channel or settings.alerts.flags_watched):
-        raise InputError(
-            f"Test {listed(for_patients)} has critical items, but nobody would be told of a flag. "
-            + advice(
-                "Give {email} or {webhook}. If someone watches the worklist or polls for flags instead, say so with "
-                "{flags_watched}. In a config file, these go under [alerts].",
-                flags_watched=True,
-            )
-        )
-
-
 def _compile(instrument: Instrument, offer: Offer) -> None:
     """Take a step of each kind now, so that no patient waits for the compiler."""
     for earlier in (None, Normal()) if instrument.takes_earlier and offer.use_earlier else (None,):
@@ -81,7 +68,7 @@ class Context:
         """Check all that needs no database first, so that a faulty start leaves none behind."""
         self.settings = settings
         self.tests = {name: offer.load(name, settings.folder) for name, offer in settings.tests.items()}
-        _refuse_unwatched_flags(settings, self.tests)
+        settings.refuse_unwatched_flags(self.tests)
         self.lineups = settings.lineups(self.tests)
         has_schedules = any(battery.repeat for battery in settings.batteries.values())
         self.receivers = Receivers(settings.alerts, settings.teams)

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any
@@ -14,13 +13,13 @@ from uvicorn.supervisors import Multiprocess
 from catengine.display.text import aligned
 from catengine.embed.instrument import Instrument
 from catengine.embed.lineup import Lineup
-from catengine.errors import InputError
-from catengine.findings import Finding, advice
+from catengine.findings import Finding
 from catengine.service.access import UnavailableError
 from catengine.service.alerts.mail import SMTP_VARIABLE
 from catengine.service.app import create_app
 from catengine.service.context import Context
 from catengine.service.database import shown
+from catengine.service.listening import listen
 from catengine.service.settings import Settings, http_address, is_loopback
 from catengine.service.staff.provider import RETURN_PATH
 from catengine.service.staff.sign_ins import SignIns
@@ -102,20 +101,10 @@ def _banner(context: Context, host: str, port: int) -> str:
     return aligned(lines)
 
 
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        cause = f"Cannot listen on {host}, port {port}: {error.strerror}. "
-        raise InputError(cause + advice("Try another {port}.")) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets this only on sockets that it makes
-    return listener
-
-
 def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     """Run the service until it is stopped. `announce` gets the banner once the service has started."""
     # The port is held from here on, so a link that is opened as soon as it is printed waits for its answer.
-    with _listen(settings.host, settings.port) as listener:
+    with listen(settings.host, settings.port) as listener:
         host, port = listener.getsockname()[:2]
         settings = settings.model_copy(update={"port": port})
         app = create_app(settings)

@@ -15,7 +15,7 @@ from catengine.embed.instrument import Instrument
 from catengine.embed.lineup import Lineup
 from catengine.embed.origins import LOOPBACK, checked_origins
 from catengine.embed.pages import IDLE_MINUTES
-from catengine.errors import InputError, suggest
+from catengine.errors import InputError, listed, suggest
 from catengine.files.banks import load_bank
 from catengine.files.protocols import DEFAULT_PROTOCOL, load_protocol
 from catengine.files.shipped import locate
@@ -170,6 +170,18 @@ class Settings(Frozen):
         if self.sso and not (self.sso.all_patients or self.sso.admin or any(team.sso for team in self.teams.values())):
             raise ValueError("[sso] lets nobody in. List values of its claim under 'all_patients', or a team's 'sso'")
         return self
+
+    def refuse_unwatched_flags(self, tests: Mapping[str, Instrument]) -> None:
+        for_patients = [name for name, test in tests.items() if test.plan.flag_levels and not test.wording.preview]
+        if for_patients and not (self.alerts.has_channel or self.alerts.flags_watched):
+            raise InputError(
+                f"Test {listed(for_patients)} has critical items, but nobody would be told of a flag. "
+                + advice(
+                    "Give {email} or {webhook}. If someone watches the worklist or polls for flags instead, say so "
+                    "with {flags_watched}. In a config file, these go under [alerts].",
+                    flags_watched=True,
+                )
+            )
 
     def team_named(self, name: str) -> str:
         if name not in self.teams:

@@ -10,6 +10,8 @@ import pandas as pd
 from catengine.cat.result import column_names
 from catengine.compute.threads import Progress, in_order, silent
 from catengine.display.text import aligned
+from catengine.files.analysis import Analysis
+from catengine.files.output import Content, as_csv, as_json
 from catengine.simulation import verdict
 from catengine.simulation.battery import BatterySimulator, BatteryTally, n_answers
 from catengine.simulation.respondents import respondent_columns
@@ -40,7 +42,7 @@ def _with_kept_out(asked: dict[str, Any], others: dict[str, Any]) -> dict[str, A
     return figures
 
 
-class BatterySimulation:
+class BatterySimulation(Analysis):
     """The result of `simulate_battery`.
 
     Attributes
@@ -65,6 +67,8 @@ class BatterySimulation:
     [100, 100]
     """
 
+    command = "simulate"
+
     def __init__(self, name: str, simulator: BatterySimulator, tally: BatteryTally, threads: int | None) -> None:
         self.name, self.simulator, self._threads = name, simulator, threads
         self.notes, self.warnings, self.faults = simulator.notes, simulator.warnings, simulator.faults
@@ -77,6 +81,13 @@ class BatterySimulation:
             figures["n_asked_by_blanks"] = count
         self.summary |= {"battery": name, "correlation": simulator.correlation, "seed": simulator.seed}
         self.summary |= {"warnings": self.warnings, "faults": self.faults, "version": __version__}
+
+    def files(self, progress: Progress = silent) -> dict[str, Content]:
+        return {
+            "respondents.csv": as_csv(self.respondent_chunks(progress)),
+            "tests.csv": as_csv(self.tests),
+            "summary.json": as_json(self.summary),
+        }
 
     def __repr__(self) -> str:
         return str(aligned(self.lines() + [("Warning", text) for text in self.warnings]))

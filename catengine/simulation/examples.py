@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from catengine.errors import InputError, expect
+from catengine.errors import InputError
 from catengine.findings import advice
 from catengine.irt.draw import Population
 from catengine.spec.arguments import checks_arguments
-from catengine.spec.bank import Bank
+from catengine.spec.named import BankOrName, as_bank
 from catengine.spec.protocol import Normal, distribution_of
 
 MOST_CELLS = 100_000_000
@@ -15,13 +15,13 @@ MOST_CELLS = 100_000_000
 
 @checks_arguments
 def generate(
-    bank: Bank, n: int = 2000, *, population: Normal | None = None, missing: float = 0.0, seed: int = 1
+    bank: BankOrName, n: int = 2000, *, population: Normal | None = None, missing: float = 0.0, seed: int = 1
 ) -> pd.DataFrame:
     """Generate example responses from a bank's model. They come from no real person.
 
     Parameters
     ----------
-    bank : Bank
+    bank : Bank, str or Path
         The items.
     n : int
         The number of rows.
@@ -44,7 +44,7 @@ def generate(
     >>> ce.generate(ce.load_bank("gad7"), 100).shape
     (100, 10)
     """
-    expect(bank, Bank, "load_bank()")
+    bank = as_bank(bank)
     if not 1 <= n <= MOST_CELLS // len(bank) or not 0 <= missing < 1 or seed < 0:
         raise InputError(
             advice("{n} takes 1 to ")

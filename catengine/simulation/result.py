@@ -13,6 +13,8 @@ from catengine.compute.arrays import Floats
 from catengine.compute.threads import Progress, in_order, silent
 from catengine.display.text import aligned
 from catengine.errors import InputError
+from catengine.files.analysis import Analysis
+from catengine.files.output import Content, as_csv, as_json
 from catengine.inputs.responses import Responses
 from catengine.simulation import verdict
 from catengine.simulation.blueprint import rule_table
@@ -36,7 +38,7 @@ _COST = (
 
 
 @dataclass(repr=False)
-class Simulation:
+class Simulation(Analysis):
     """The result of `simulate`. It holds totals only, and works out each respondent's row again when asked.
 
     Attributes
@@ -72,6 +74,8 @@ class Simulation:
     (100, ['length', 'accuracy', 'usage', 'tree'])
     """
 
+    command = "simulate"
+
     bank: Bank
     runner: Runner
     tally: Tally
@@ -97,9 +101,9 @@ class Simulation:
         else:
             self.summary = figures[""]
             self.warnings = self.warnings + far_from_prior(self._tallies[""], plan.protocol)
-        self.summary |= exposure_figures(plan, self._shares)
+        self.summary |= exposure_figures(plan, self.shares_asked)
         if not any(getattr(fault, "code", "") == "exposure_out_of_reach" for fault in self.faults):
-            self.warnings = self.warnings + over_the_limit(plan, self._shares, self.summary["n_tested"])
+            self.warnings = self.warnings + over_the_limit(plan, self.shares_asked, self.summary["n_tested"])
         if plan.protocol.blueprint:
             self.summary["rules_broken"] = int(np.count_nonzero(self.blueprint.broken))
         if self.weights:
@@ -108,7 +112,7 @@ class Simulation:
         self.summary |= provenance(self.bank, plan.protocol, self.seed)
 
     def __repr__(self) -> str:
-        return str(aligned(self.lines() + [("Warning", text) for text in self.warnings]))
+        return str(self.as_text([("Warning", text) for text in self.warnings]))
 
     @property
     def plan(self) -> Plan:
@@ -133,14 +137,18 @@ class Simulation:
         return verdict.scale_lines(self.scale_summaries[name], self.plan.scales[name])
 
     def lines(self) -> list[tuple[str, str]]:
-        """Return the summary as labelled lines."""
-        constraints = verdict.constraint_lines(self.summary, self.plan)
-        if not self.plan.has_domains:
-            return self.scale_lines("") + constraints
-        lines = verdict.length_lines(self.summary, self.plan) + constraints
-        return lines + [
-            (f"{name}: {label}", text) for name in self.plan.scales for label, text in self.scale_lines(name)
-        ]
+        """Return the summary as labelled lines. Those of domains are in `domain_table`."""
+        lines = verdict.length_lines(self.summary, self.plan) if self.plan.has_domains else self.scale_lines("")
+        return lines + verdict.constraint_lines(self.summary, self.plan)
+
+    @property
+    def domain_table(self) -> pd.DataFrame:
+        """The main figures as text, with one row for each domain."""
+        return pd.DataFrame([verdict.domain_row(*domain) for domain in self.scale_summaries.items()]).fillna("")
+
+    def as_text(self, further_lines: list[tuple[str, str]]) -> str:
+        text = aligned(self.lines() + further_lines)
+        return text + f"\n\n{self.domain_table.to_string(index=False)}" if self.plan.has_domains else text
 
     @property
     def conclusion(self) -> list[str]:
@@ -187,11 +195,11 @@ class Simulation:
         items = [(item.id, item.domain, item.label) for item in self.bank.items]
         table = pd.DataFrame(items, columns=["item", "domain", "label"])
         table["asked"] = self.tally.exposure.round().astype(int)
-        table["share"] = self._shares
+        table["share"] = self.shares_asked
         return self._without_unused_domain(table)
 
     @property
-    def _shares(self) -> Floats:
+    def shares_asked(self) -> Floats:
         return np.asarray(self.tally.exposure / max(self.summary["n_tested"], 1))
 
     @property
@@ -239,8 +247,34 @@ class Simulation:
         """Both measures of what joining the domains gains, as means over the domains."""
         return self._compared.gain
 
-    def figures(self) -> "dict[str, Figure]":
-        """Return the plots by name, each of which can be saved alone."""
+    def files(self, progress: Progress = silent) -> dict[str, Content]:
+        tables = self.constraint_tables
+        summary = self.summary
+        if self.plan.has_domains and summary["mean_items"]:
+            tables["comparison"] = self.comparison
+            summary = summary | {"gain": self.gain, "comparison": self.comparison.to_dict("records")}
+        if not self.plan.has_domains and self.plan.scale.band_names:
+            tables["bands"] = self.bands.reset_index()
+        return {
+            **{f"{name}.csv": as_csv(table) for name, table in tables.items()},
+            "respondents.csv": as_csv(self.respondent_chunks(progress)),
+            "along-theta.csv": as_csv(self.along_theta),
+            "exposure.csv": as_csv(self.exposure),
+            "summary.json": as_json(summary),
+        }
+
+    @property
+    def constraint_tables(self) -> dict[str, pd.DataFrame]:
+        """Those that apply of the tables on the blueprint, on what constraints cost, and on the occasions."""
+        protocol = self.plan.protocol
+        applies = {
+            "blueprint": protocol.blueprint,
+            "cost": protocol.constraints,
+            "occasions": self.runner.n_occasions > 1,
+        }
+        return {name: getattr(self, name) for name in applies if applies[name]}
+
+    def _figures(self) -> "dict[str, Figure]":
         from catengine.simulation.plots import figures
 
         along = {name: along_theta(tally, self.drawn) for name, tally in self._tallies.items()}

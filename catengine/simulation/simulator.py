@@ -24,6 +24,7 @@ from catengine.simulation.runner import Runner
 from catengine.simulation.tally import Tally, added_up, tally_of
 from catengine.spec.arguments import checks_arguments
 from catengine.spec.bank import Bank
+from catengine.spec.named import BankOrName, ProtocolOrName, as_bank, as_protocol
 from catengine.spec.protocol import Normal, Protocol, distribution_of
 
 DEFAULT_N, MAX_N = 10_000, 1_000_000_000
@@ -54,8 +55,6 @@ class Simulator:
             raise InputError(advice("{occasions} must be between 1 and ") + f"{MAX_OCCASIONS:,}.")
         if occasions > 1 and data is not None:
             raise InputError(advice("{occasions} needs generated respondents, who answer afresh. Drop the responses."))
-        expect(bank, Bank, "load_bank()")
-        expect(protocol, Protocol, "load_protocol()")
         self.bank, self.seed = bank, seed
         self.responses: Responses | None = None
         self.notes: list[str] = []
@@ -150,8 +149,8 @@ class Simulator:
 
 @checks_arguments
 def simulate(
-    bank: Bank,
-    protocol: Protocol,
+    bank: BankOrName,
+    protocol: ProtocolOrName,
     data: pd.DataFrame | Table | Responses | None = None,
     *,
     n: int | None = None,
@@ -169,9 +168,9 @@ def simulate(
 
     Parameters
     ----------
-    bank : Bank
+    bank : Bank, str or Path
         The item parameters.
-    protocol : Protocol
+    protocol : Protocol, str or Path
         The rules of the test.
     data : DataFrame or Table, optional
         Full responses to replay. A missing response is a skip. Of an export with a column ``full_form``, only the
@@ -210,8 +209,8 @@ def simulate(
     4.32
     """
     simulator = Simulator(
-        bank,
-        protocol,
+        as_bank(bank),
+        as_protocol(protocol),
         data,
         n=n,
         seed=seed,

@@ -246,6 +246,24 @@ def _flag_text(figures: Figures) -> str:
     return text
 
 
+def domain_row(name: str, figures: Figures) -> dict[str, str]:
+    """Return the cells that apply to a domain, by their headings."""
+    cells = {
+        "Items": (figures["mean_items"], "{:.2f}"),
+        "Mean SE": (figures.get("mean_se"), "{:.3f}"),
+        "r with full form": (figures.get("correlation"), "{:.3f}"),
+        "RMSE": (figures.get("rmse"), "{:.3f}"),
+        "Same band": (figures.get("band_agreement"), "{:.1%}"),
+        "Cases": (figures.get("full_above"), "{:,}"),
+        "Missed": (figures.get("missed"), "{:,}"),
+        "False alarms": (figures.get("false_alarms"), "{:,}"),
+        "No class": (figures.get("unclassified") or None, "{:,}"),
+        "Flagged": (figures.get("flagged"), "{:,}"),
+        "Flags not asked": (figures.get("critical_not_asked") or None, "{:,}"),
+    }
+    return {"Domain": name} | {head: style.format(value) for head, (value, style) in cells.items() if value is not None}
+
+
 def scale_lines(figures: Figures, scale: ScalePlan) -> Lines:
     """Return one scale's figures as labelled lines. A domain's leave out the respondents, and add its mean SE."""
     lines = length_lines(figures, scale)

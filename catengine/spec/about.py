@@ -123,3 +123,8 @@ class About(_Reporting):
                 "these 'correlations' are impossible, or make one domain a copy of the others. Join such domains"
             )
         return self
+
+    def for_some_items(self, title: str, metric: str) -> "About":
+        """Return the notes that hold for any part of the bank, and not only for the full form."""
+        kept = self.model_dump(include={"source", "population", "reference", "terms", "scale", "latent"})
+        return About(title=title, metric=metric, **kept)

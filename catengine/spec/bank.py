@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -11,6 +11,9 @@ from catengine.findings import advice
 from catengine.spec.about import MAX_DOMAINS, About, Domain, Scale
 from catengine.spec.item import Item, PretestItem
 from catengine.spec.schema import Frozen, digest_of, name_key
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_ITEMS = 5000
 AnyItem = TypeVar("AnyItem", Item, PretestItem)
@@ -208,6 +211,24 @@ class Bank(Frozen):
         """How the parameters were read, and which items are reversed."""
         flipped = [item.id for item in self.items if item.reverse]
         return f"{self.read_as}; reverse-scored: {listed(flipped)}" if flipped else self.read_as
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return the items as a table, with the columns of a bank's CSV file. `load_bank` takes it back.
+
+        Returns
+        -------
+        DataFrame
+            One row for each item. Its `attrs` hold what the bank's TOML file does, such as the bands.
+
+        Examples
+        --------
+        >>> frame = ce.load_bank("phq9").to_frame()
+        >>> ce.load_bank(frame[frame.a > 2]).ids[:2]
+        ['phq1', 'phq2']
+        """
+        from catengine.files.banks import bank_frame
+
+        return bank_frame(self)
 
     def require_one_domain(self) -> None:
         if self.domains:

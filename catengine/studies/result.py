@@ -8,6 +8,8 @@ import pandas as pd
 
 from catengine.display.text import paragraph
 from catengine.errors import listed
+from catengine.files.analysis import Analysis
+from catengine.files.output import Content, as_csv, as_json
 from catengine.findings import Finding, joined
 from catengine.spec.protocol import Protocol, distribution_of
 from catengine.spec.provenance import provenance
@@ -102,7 +104,7 @@ def _describe_condition(cell: Cell) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, repr=False)
-class StudyResult:
+class StudyResult(Analysis):
     """The result of `run_study`.
 
     Attributes
@@ -122,6 +124,8 @@ class StudyResult:
     >>> [ce.run_study("study.toml", "resumed").reused for _ in range(2)]
     [0, 2]
     """
+
+    command = "study"
 
     summary: dict[str, Any]
     table: pd.DataFrame
@@ -189,7 +193,14 @@ class StudyResult:
             row[HEADLINES[record["measure"]]] = _with_error(record[value], record[error])
         return pd.DataFrame(rows.values()).fillna("")
 
-    def figures(self) -> "dict[str, Figure]":
+    def files(self) -> dict[str, Content]:
+        return {
+            "results.csv": as_csv(self.table),
+            "replications.csv": as_csv(self.replications),
+            "summary.json": as_json(self.summary),
+        }
+
+    def _figures(self) -> "dict[str, Figure]":
         from catengine.studies.plots import comparison_plot
 
         measures = {name: label for name, label in HEADLINES.items() if (self.table.measure == name).any()}

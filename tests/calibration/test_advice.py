@@ -20,7 +20,7 @@ def anxiety(shared):
 def test_promis_anxiety_is_fit_for_use_and_matches_mirt(anxiety, shared):
     folder, result = shared / "reference/promis-anxiety", ce.calibrate(anxiety, items="R*", dif="age,gender,education")
     expected = json.loads((folder / "extras.json").read_text())
-    assert result.usable and result.problems.item.tolist() == ["R21", "R25"] and set(result.problems.action) == {"keep"}
+    assert result.usable and result.problems.empty
     assert result.summary["reliability"] == pytest.approx(expected["empirical_reliability"], abs=0.003)
     information = result.information.set_index("theta").information[expected["information_at"]]
     assert information.tolist() == pytest.approx(expected["information"], rel=0.005)

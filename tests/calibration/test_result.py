@@ -59,12 +59,26 @@ def test_what_only_one_scale_has_points_to_the_parts(together):
         _ = together.reliability
 
 
-def test_the_lack_of_a_critical_item_is_said_once(together):
-    assert codes(together).count("no_critical_item") == 1
+def test_the_lack_of_a_critical_item_is_said_once():
+    result = ce.calibrate(FRAME, domains=DOMAINS, questions={"a1": "Thinking of hurting yourself", "b1": "Suicide"})
+    assert codes(result).count("no_critical_item") == 1
+
+
+@pytest.mark.parametrize(
+    ("bank", "names", "is_warned"),
+    [("gad7", {}, False), ("phq9", {}, True), ("gad7", {"gad7": "self_harm7"}, True), ("bss-nl", {}, True)],
+)
+def test_only_a_scale_with_a_sign_of_self_harm_is_warned_of_it(bank, names, is_warned):
+    table = ce.generate(bank, 500).iloc[:, 1:-2].rename(columns=names)
+    result = ce.calibrate(table, items=list(table))
+    assert ("no_critical_item" in codes(result)) == is_warned == ("self-harm" in repr(result))
+    assert "no answer raises a flag" in repr(result)
 
 
 def test_a_critical_item_in_one_domain_serves_the_bank():
-    assert "no_critical_item" not in codes(ce.calibrate(FRAME, domains=DOMAINS, critical="b1"))
+    assert "no_critical_item" not in codes(
+        ce.calibrate(FRAME, domains=DOMAINS, questions={"b1": "Suicide"}, critical="b1")
+    )
 
 
 def test_a_warning_about_a_domain_keeps_its_code_place_and_option():

@@ -143,7 +143,7 @@ def test_the_rule_of_a_fixed_form_holds_as_written_for_reversed_items():
 
 def test_the_report_says_who_is_missed_and_writes_the_fixed_forms(cli):
     ce.save_bank(SIX, "six.csv")
-    task = ("--cut-sum", 6, "--shape", "scorecard", "--never-together", "q1+q2", "--specificity", 0.9)
+    task = ("--cut-sum", 6, "--shape", "scorecard", "--never-together", "q1+q2", "--specificity", 0.9, "--fixed", 3)
     assert "from 0 for an item's least severe answer" in cli("design", "six.csv", *task, "--out", "out").out
     summary, table = json.loads(Path("out/summary.json").read_text("utf-8")), pd.read_csv("out/alternatives.csv")
     rules, misses = ce.load_protocol("out/protocol.toml"), summary["misses"]
@@ -158,8 +158,10 @@ def test_the_report_says_who_is_missed_and_writes_the_fixed_forms(cli):
         assert one["endorsed"] / misses["count"] == pytest.approx(share, abs=0.08)
     assert table.method[:2].tolist() == ["best tree", "best scorecard"] and table.setting[1] == "chosen"
     assert "Who is missed" in Path("out/report.html").read_text("utf-8")
+    forms = ce.design(SIX, cut_sum=6, shape="scorecard", never_together=[["q1", "q2"]], specificity=0.9).fixed_forms
+    assert [ce.load_protocol(path) for path in Path("out").glob("fixed-*")] == [forms[3]]
     for form in table[table.method == "fixed short form"].itertuples():
-        fixed = ce.load_protocol(f"out/fixed-{form.mean_items:.0f}.toml")
+        fixed = forms[round(form.mean_items)]
         assert form.setting == f"{' + '.join(row.item for row in fixed.card.rows)} ≥ {fixed.card.total}"
         assert ce.simulate(SIX, fixed, n=50_000).summary["specificity"] == pytest.approx(form.specificity, abs=0.01)
 

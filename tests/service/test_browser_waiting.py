@@ -20,7 +20,7 @@ from browsing import (
 )
 from servers import eventually
 
-MANUAL = Path(__file__).parents[2] / "docs/embed.md"
+EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 # As much of Qualtrics as the manual's script uses.
 QUALTRICS = """<button id="next">Next</button><script>
 const question = {
@@ -39,7 +39,7 @@ AWAIT_TAP = """() => {
 
 
 def snippet(language, server):
-    (text,) = re.findall(f"```{language}\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
+    text = (EXAMPLES / {"js": "qualtrics.js", "html": "limesurvey.txt"}[language]).read_text(encoding="utf-8")
     return text.replace("https://your.host", server.url)
 
 

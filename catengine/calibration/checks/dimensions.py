@@ -1,4 +1,9 @@
-"""How many dimensions the answers have: parallel analysis of the polychoric correlations, and a rotated solution."""
+"""How many dimensions the answers have: parallel analysis of the polychoric correlations, and a rotated solution.
+
+Parallel analysis (Horn 1965) compares the eigenvalues of the polychoric correlations with those of up to 20 tables in
+which each item's answers are shuffled. Their mean plus 1.645 SD stands for the 95th percentile. Large banks get fewer
+shuffles, and at least 3. Loadings come from principal axis factoring with a direct oblimin rotation.
+"""
 
 import re
 import shlex

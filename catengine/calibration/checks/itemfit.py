@@ -1,7 +1,13 @@
 """How well each fitted item behaves: S-X², the separation of its answers, and local dependence by Q3.
 
-The tables of S-X² are [sum, category, (observed, expected)]. Their sparse cells are merged as mirt does, by the rules
-in docs/methods.md.
+The tables of S-X² are [sum, category, (observed, expected)]. Their sparse cells are merged as mirt does, in this order:
+
+1. The lowest and highest sums are dropped. Next to them, the sums that rule some answer out are pooled.
+2. A sum with under two people joins the next.
+3. Within a sum, an answer expected less than once joins its rarer neighbour, down to two cells.
+4. The last column joins the one before it while it is expected less than once in ten sums, or is filled in under 5% of
+  them.
+5. A sum that still has a cell expected less than once joins its smaller neighbour.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,12 @@
-"""Find the anchor items whose parameters have drifted, by likelihood ratios, and free them one after another."""
+"""Find the anchor items whose parameters have drifted, by likelihood ratios, and free them one after another.
+
+Each anchor in turn gets its own parameters, with the other items fixed and the mean and SD of θ free. Twice the gain in
+log-likelihood is χ². Those who were not asked the item enter by a normal approximation. An anchor has drifted if p is
+under .01 over the number of tests, and its effect is at least 0.1 × (2 − the share who were asked it). The worst is
+freed, everything is fitted again, and the others are tested again. A large bank frees up to one in 10 in a round, if
+their χ² is half of the worst's. A freed item has a prior of two people who answer by its former curves, so it keeps a
+category that nobody chose.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -38,6 +38,7 @@ from catengine.spec.bank import Bank
 from catengine.spec.distribution import BUMP_CENTRES, FittedDistribution
 from catengine.spec.failures import refuse_failed
 from catengine.spec.item import Item
+from catengine.spec.named import BankOrName, as_bank
 from catengine.spec.protocol import STANDARD_NORMAL
 from catengine.spec.schema import name_key, names_of
 
@@ -243,7 +244,7 @@ def fit(
     latent: LatentShape | None = None,
     latent_by: str | None = None,
     weights: str | None = None,
-    anchors: Bank | None = None,
+    anchors: BankOrName | None = None,
     fix_anchors: bool = False,
     critical: str | Sequence[str] = (),
     last_code: int | None = None,
@@ -271,7 +272,7 @@ def fit(
         answered items show. Without anchors, the first group in sorted order has mean 0 and SD 1.
     weights : str, optional
         A column of survey weights. The standard errors allow for them.
-    anchors : Bank, optional
+    anchors : Bank, str or Path, optional
         A bank on whose metric the other items are fitted. Its items keep their parameters unless they have drifted.
     fix_anchors : bool
         Keep every anchor's parameters, with no test for drift.
@@ -299,6 +300,7 @@ def fit(
     >>> result.converged, len(result.bank)
     (True, 9)
     """
+    anchors = None if anchors is None else as_bank(anchors)
     with one_blas_thread():
         shape = latent or default_shape(anchors)
         if weights and anchors and not fix_anchors:

@@ -9,7 +9,7 @@ from catengine.calibration.fitting.correlated import fit_correlations
 from catengine.calibration.fitting.domains import as_stored, check_answered_together
 from catengine.calibration.fitting.items import categories_of
 from catengine.calibration.fitting.warnings import domains_too_alike
-from catengine.errors import InputError, expect, listed
+from catengine.errors import InputError, listed
 from catengine.findings import with_flags
 from catengine.inputs.reading import Reading
 from catengine.inputs.responses import code_responses
@@ -17,11 +17,11 @@ from catengine.inputs.table import Table
 from catengine.spec.arguments import checks_arguments
 from catengine.spec.bank import Bank
 from catengine.spec.failures import refuse_failed
+from catengine.spec.named import BankOrName, as_bank
 
 
 def _check_joinable(banks: Mapping[str, Bank]) -> None:
     for name, bank in banks.items():
-        expect(bank, Bank, "load_bank()")
         bank.require_one_domain()
         if bank.groups or bank.about.anchors:
             raise InputError(
@@ -50,7 +50,7 @@ def _joined_about(banks: Mapping[str, Bank]) -> dict[str, Any]:
 
 @checks_arguments
 def join_banks(
-    banks: Mapping[str, Bank],
+    banks: Mapping[str, BankOrName],
     data: pd.DataFrame | Table | None = None,
     *,
     force: bool = False,
@@ -61,7 +61,7 @@ def join_banks(
 
     Parameters
     ----------
-    banks : dict of str to Bank
+    banks : dict of str to Bank, str or Path
         Each domain's name and bank. It keeps its bands, reporting scale and critical items.
     data : DataFrame or Table, optional
         Responses to all the banks, from which the correlations are fitted. Without them, the correlations are 0.
@@ -82,15 +82,16 @@ def join_banks(
     >>> list(ce.join_banks({"depression": ce.load_bank("phq9"), "anxiety": ce.load_bank("gad7")}).domains)
     ['depression', 'anxiety']
     """
-    _check_joinable(banks)
-    refuse_failed(*banks.values(), force=force)
-    about = _joined_about(banks)
+    loaded = {name: as_bank(bank) for name, bank in banks.items()}
+    _check_joinable(loaded)
+    refuse_failed(*loaded.values(), force=force)
+    about = _joined_about(loaded)
     fields = {
-        "items": [dict(item) | {"domain": name} for name, bank in banks.items() for item in bank.items],
-        "pretest": [dict(item) | {"domain": name} for name, bank in banks.items() for item in bank.pretest],
+        "items": [dict(item) | {"domain": name} for name, bank in loaded.items() for item in bank.items],
+        "pretest": [dict(item) | {"domain": name} for name, bank in loaded.items() for item in bank.pretest],
         "name": "joined",
         "read_as": "joined banks",
-        "failure": next((bank.failure for bank in banks.values() if bank.failure), ""),
+        "failure": next((bank.failure for bank in loaded.values() if bank.failure), ""),
     }
     if data is None:
         note = "The correlations are 0, as no responses were given to fit them. So no domain borrows from another."

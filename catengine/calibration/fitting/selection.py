@@ -2,6 +2,10 @@
 
 Such people were chosen by their other answers. Within that group, an item's slope shows only through the model's
 assumptions, and a slight local dependence on the earlier items can flatten it or turn it round.
+
+So where the scores of those who were asked have under 0.7 of everyone's SD, an anchor keeps its slope, whose SE is then
+given as 0. A new item gets the median slope of the widely asked ones, if its own is under half of that or under three
+times its SE. All slopes have a N(0, 5²) prior.
 """
 
 from dataclasses import replace

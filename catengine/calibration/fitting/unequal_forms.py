@@ -1,4 +1,10 @@
-"""The check that overlapping forms went to people who are alike, which one distribution of θ assumes."""
+"""The check that overlapping forms went to people who are alike, which one distribution of θ assumes.
+
+A file has forms if 80% of its rows keep within 2 to 30 sets of items, none of which lies within another. Sets are an
+adaptive test's paths instead if the answers to their shared items tell them apart. `calibrate` refuses forms if a mean
+and an SD for each fit better (p < .001), and the means differ by 0.2 SD or the SDs by a quarter. A short form that lies
+within a long one is not checked.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace

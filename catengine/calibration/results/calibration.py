@@ -1,5 +1,6 @@
 """The result of a calibration. One scale is the case of one domain, which has no name."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,9 +17,13 @@ from catengine.calibration.checks.dimensions import Dimensions
 from catengine.calibration.fitting.result import Fit
 from catengine.calibration.notices import in_domain
 from catengine.calibration.results.linking import linking_lines
-from catengine.calibration.results.scale import NO_CRITICAL_ITEM, ScaleAnalysis, has_critical_item, without_items
+from catengine.calibration.results.scale import ScaleAnalysis, without_items
+from catengine.calibration.results.self_harm import unmarked_self_harm
 from catengine.calibration.results.verdict import Criterion
 from catengine.display.text import aligned, paragraph
+from catengine.files.analysis import Analysis
+from catengine.files.banks import bank_files
+from catengine.files.output import Content, as_csv, as_json
 from catengine.findings import Finding, advice, joined, with_flags
 from catengine.scoring.tables import information_table, sum_score_table
 from catengine.simulation.result import Simulation
@@ -32,7 +37,7 @@ ONLY_SCALE = ""  # the name of the domain in a calibration of one scale
 
 
 @dataclass(frozen=True, repr=False)
-class Calibration:
+class Calibration(Analysis):
     """The result of `calibrate`.
 
     With domains, each table has a first column ``domain``. The attributes that are marked *one scale* are then in
@@ -90,6 +95,8 @@ class Calibration:
     >>> ce.calibrate(responses).verdict[0].criterion
     'At least 500 respondents'
     """
+
+    command = "calibrate"
 
     scales: dict[str, ScaleAnalysis]
     fit: Fit
@@ -276,8 +283,7 @@ class Calibration:
         for name, scale in self.scales.items():
             of_domain = scale.warnings(among_domains=True) + _not_computed(scale.skipped)
             warnings += [in_domain(name, warning) for warning in of_domain]
-        if not has_critical_item(self.bank):
-            warnings.append(NO_CRITICAL_ITEM)
+        warnings += unmarked_self_harm(self.bank, self.fit.answers.sheet)
         return list(dict.fromkeys(warnings + _not_computed(self.skipped)))
 
     @property
@@ -306,7 +312,39 @@ class Calibration:
             summary |= self.scale.summary
         return summary | provenance(self.bank)
 
-    def figures(self) -> "dict[str, Figure]":
+    def files(self) -> dict[str, Content]:
+        """Return the bank, the summary and the tables. A table that cannot be stacked has a file for each domain."""
+        files: dict[str, Content] = {
+            **bank_files(self.bank, "bank"),
+            "summary.json": as_json(self.summary),
+            "items.csv": as_csv(self.items),
+            "problems.csv": as_csv(self.problems),
+            "answers.csv": as_csv(self.answer_means),
+            "sum-score-table.csv": as_csv(self.sum_scores),
+            "information.csv": as_csv(self.information),
+            "models.csv": as_csv(self.models),
+        }
+        for domain, scale in self.scales.items():
+            for by, step in scale.dif.items():
+                files[_csv_name("dif", domain, by)] = as_csv(step.table)
+        if self.bifactor:
+            files["bifactor.csv"] = as_csv(self.bifactor.items)
+        if self.has_domains:
+            files["correlations.csv"] = as_csv(self.correlations)
+        if self.linked:
+            files |= bank_files(self.linked, "linked")
+        if self.original:
+            files |= bank_files(self.original, "original")
+        if self.drift is not None:
+            files["drift.csv"] = as_csv(self.drift)
+        if self.fit.readiness:
+            files["pretest.csv"] = as_csv(self.pretest)
+        for domain, scale in self.scales.items():
+            if scale.assumptions:
+                files[_csv_name("polychoric", domain)] = as_csv(scale.assumptions.polychoric.reset_index())
+        return files
+
+    def _figures(self) -> "dict[str, Figure]":
         """Return the figures of the whole bank. Those of each domain come from its part."""
         from catengine.calibration.results.plots import scale_figures, scree_plot
 
@@ -361,6 +399,12 @@ def _scale_blocks(scale: ScaleAnalysis) -> list[str]:
     if problems:
         blocks.append(aligned(problems))
     lines = [criterion.as_line() for criterion in scale.verdict]
+    critical = [item.id for item in scale.bank.items if item.critical is not None]
+    lines.append(("Critical items", ", ".join(critical) or advice("none, so no answer raises a flag; see {critical}")))
     if scale.simulation:
         lines.append(("Adaptive", dict(scale.simulation.lines())["Items asked"]))
     return [*blocks, aligned(lines + linking_lines(scale.bank, scale.agreement))]
+
+
+def _csv_name(*words: str) -> str:
+    return re.sub(r"[^\w.-]", "_", "-".join(filter(None, words))) + ".csv"

@@ -18,8 +18,6 @@ DROP, MERGE, KEEP = "drop", "merge categories", "keep"
 MOST_LISTED = 5  # unless more should be dropped
 STEEP = 5.0
 _WEAK_LOADING = 0.4
-_WEAK_SLOPE = 0.55  # as a share of the median slope
-_OVERLAPPING_Q3 = 0.4
 _REPEATING_Q3 = 0.5
 _COPY_POLYCHORIC = 0.9
 _COPY_SLOPE = 2.5  # as a multiple of the median slope
@@ -40,11 +38,10 @@ class Problem(NamedTuple):
     weight: float  # for ranking: the size over that at which an item should go
 
 
-def _weak(fit: Fit, loadings: Mapping[str, float]) -> Iterator[Problem]:
-    """Yield the items whose slopes are too low, and the steepest if it is too high."""
+def _unrelated(fit: Fit, loadings: Mapping[str, float]) -> Iterator[Problem]:
+    """Yield the items whose slopes are too low."""
     items = fit.analysed.items
     information = precision_curves(parameters(items), fit.nodes).information @ fit.weights
-    slopes = [item.a for item in items]
     for item, share in zip(items, information / np.median(information), strict=True):
         loading = np.nan if item.asymptotes else loadings.get(item.id, np.nan)  # guessing lowers the correlations
         loading = item.a / np.hypot(item.a, LOGISTIC_SCALE) if np.isnan(loading) else abs(loading)
@@ -52,14 +49,6 @@ def _weak(fit: Fit, loadings: Mapping[str, float]) -> Iterator[Problem]:
         if loading < _WEAK_LOADING:
             reason = "It is hardly related to the other items, so it does not measure the same trait."
             yield Problem(item.id, "unrelated", reason, size, DROP, 1 + 4 * (1 - loading / _WEAK_LOADING))
-        elif (relative := item.a / float(np.median(slopes))) < _WEAK_SLOPE:
-            reason = (
-                "It discriminates weakly, so it adds little. It does no harm, as an adaptive test will seldom ask it."
-            )
-            yield Problem(item.id, "weak", reason, size, KEEP, 0.5 * (1 - relative))
-        elif item.a == max(slopes) > STEEP:
-            reason = "Its slope is unusually steep, so the precision that it promises may not hold in another sample."
-            yield Problem(item.id, "steep", reason, f"slope {item.a:.1f}; 1 to 4 is usual", KEEP, min(item.a / 25, 0.5))
 
 
 class _Pair(NamedTuple):
@@ -87,7 +76,7 @@ def _dependent_pairs(fit: Fit, assumptions: Assumptions | None) -> Iterator[_Pai
         both_steep = np.minimum.outer(slopes, slopes) > _COPY_SLOPE * np.median(slopes)
         are_copies = np.triu(both_steep & (polychoric > _COPY_POLYCHORIC), 1)
         strength = np.where(are_copies, polychoric, strength)
-    dependent = np.argwhere(strength > _OVERLAPPING_Q3).tolist()
+    dependent = np.argwhere(strength > _REPEATING_Q3).tolist()
     for i, j in sorted(dependent, key=lambda pair: -strength[pair[0], pair[1]]):
         weaker, stronger = (i, j) if slopes[i] < slopes[j] else (j, i)
         measure = "" if are_copies[i, j] else " beyond the trait (Q3)"
@@ -106,18 +95,12 @@ def _dependent(pairs: Iterable[_Pair], staying: dict[str, str], faulty: set[str]
         members = (pair.weaker, pair.stronger)
         if dropped.intersection(members):
             continue
-        if pair.strength > _REPEATING_Q3:
-            item, partner = sorted(members, key=lambda name: (name in staying, name not in faulty))
-            reason = f"It nearly repeats {partner} (local dependence), so the pair counts the same content twice."
-            action = DROP
-            if item not in staying:
-                dropped.add(item)
-                staying.setdefault(partner, f"Judge it again without {item}, which nearly repeats it.")
-        else:
-            item, partner = members
-            reason = f"Its content overlaps with that of {partner} (local dependence), but too little to drop either."
-            action = KEEP
-        dependent.append(Problem(item, "local dependence", reason, pair.size, action, pair.strength / _REPEATING_Q3))
+        item, partner = sorted(members, key=lambda name: (name in staying, name not in faulty))
+        reason = f"It nearly repeats {partner} (local dependence), so the pair counts the same content twice."
+        if item not in staying:
+            dropped.add(item)
+            staying.setdefault(partner, f"Judge it again without {item}, which nearly repeats it.")
+        dependent.append(Problem(item, "local dependence", reason, pair.size, DROP, pair.strength / _REPEATING_Q3))
     return dependent
 
 
@@ -128,7 +111,7 @@ def _biased(step: Dif) -> Iterator[Problem]:
             f"People with the same trait level answer it differently by {step.by} (differential item functioning, DIF)."
         )
         size = f"change in R² {change:.3f}; under {NEGLIGIBLE_DIF} is negligible"
-        yield Problem(item, "DIF", reason, size, DROP if change >= _MODERATE_DIF else KEEP, change / _MODERATE_DIF)
+        yield Problem(item, "DIF", reason, size, DROP, change / _MODERATE_DIF)
 
 
 def _misfitting(item_fit: pd.DataFrame) -> Iterator[Problem]:
@@ -136,7 +119,7 @@ def _misfitting(item_fit: pd.DataFrame) -> Iterator[Problem]:
     for item, rmsea in zip(table.item, table.rmsea, strict=True):
         reason = "Its answers do not follow the fitted curves."
         size = f"RMSEA {rmsea:.3f}; under {MISFIT} is good"
-        yield Problem(item, "misfit", reason, size, DROP if rmsea > _SEVERE_MISFIT else KEEP, rmsea / _SEVERE_MISFIT)
+        yield Problem(item, "misfit", reason, size, DROP, rmsea / _SEVERE_MISFIT)
 
 
 def _bent(curve_fit: pd.DataFrame) -> Iterator[Problem]:
@@ -184,15 +167,16 @@ def problems(
     answers: pd.DataFrame,
     dif: Mapping[str, Dif],
 ) -> list[Problem]:
-    """Return each item's worst problem, those to drop first."""
+    """Return each item's worst problem, those to drop first. Smaller problems show only under the criteria."""
     loadings = dict(zip(assumptions.items.item, assumptions.items.loading, strict=True)) if assumptions else {}
     candidates = [
-        *_weak(fit, loadings),
+        *_unrelated(fit, loadings),
         *(problem for step in dif.values() for problem in _biased(step)),
         *(() if item_fit is None else _misfitting(item_fit)),
         *(() if curve_fit is None else _bent(curve_fit)),
         *_indistinct(answers),
     ]
+    candidates = [problem for problem in candidates if problem.weight >= 1 or problem.action == MERGE]
     staying = _must_stay(fit)
     faulty = {problem.item for problem in candidates if problem.action == DROP}
     candidates += _dependent(_dependent_pairs(fit, assumptions), staying, faulty)

@@ -18,6 +18,7 @@ from catengine.calibration.results.calibration_error import CalibrationError, ca
 from catengine.calibration.results.drift_impact import DriftImpact
 from catengine.calibration.results.learning import learning_sentences
 from catengine.calibration.results.linking import agreement
+from catengine.calibration.results.self_harm import unmarked_self_harm
 from catengine.cat.score import full_scores
 from catengine.errors import listed
 from catengine.findings import Finding, advice, with_flags
@@ -35,13 +36,6 @@ SIMULATION_STEP = "Step 5 (simulation)"
 
 _NEED_FULL_FORMS = "One dimension, local independence and monotonicity"
 CHANGED_SCALES = "Published cut-offs hold only for complete scales, so keep a published scale's items in one domain."
-NO_CRITICAL_ITEM = Finding(
-    "no_critical_item",
-    advice(
-        "No item is marked critical, so no answer raises a flag, and an adaptive test may never ask about self-harm. "
-        "If the scale has such an item, name it with {critical}."
-    ),
-)
 _GENERATED_ANSWERS = 500_000  # for a reliability
 _LEAST_RELIABILITY = 0.7
 _GOOD_RELIABILITY = 0.8
@@ -387,8 +381,8 @@ class ScaleAnalysis:
         warnings = [as_finding(text, "answers") for text in self.fit.answers.warnings] + self.fit.warnings
         if floor_or_ceiling := self._floor_or_ceiling(among_domains):
             warnings.append(floor_or_ceiling)
-        if not among_domains and not has_critical_item(self.bank):
-            warnings.append(NO_CRITICAL_ITEM)
+        if not among_domains:
+            warnings += unmarked_self_harm(self.bank, self.fit.answers.sheet)
         for by, step in self.dif.items():
             warnings += [Finding(note.code, f"DIF by {by}: " + note, by) for note in step.notes]
         return warnings
@@ -429,7 +423,3 @@ class ScaleAnalysis:
             "agreement": self.agreement,
             "verdict": [criterion._asdict() for criterion in self.verdict],
         }
-
-
-def has_critical_item(bank: Bank) -> bool:
-    return any(item.critical is not None for item in bank.items)

@@ -1,4 +1,4 @@
-"""Stage 4: checks for likely misreadings. docs/checks.md gives their methods and their error rates.
+"""Stage 4: checks for likely misreadings. docs/benchmarks.md gives their error rates.
 
 A check returns a list of findings. It changes no answer, so no score depends on other rows, and it knows nothing of
 `as_is` except to offer it. `verdict` decides what follows.

@@ -2,6 +2,10 @@
 
 Then a statistic of the items that a row happens to have is invalid, and the complete rows are the hard cases. What
 still holds is the likelihood (Mislevy and Wu 1996), and anything on the rows that were drawn for the full form.
+
+An export shows by its column `full_form` that answers chose the items. In any other file, a fifth of the rows must be
+incomplete, and one item's answer must predict whether another was answered: with a correlation of .25, a χ² of 30, and
+2% of the rows on each side. With under 12 rows on a side, the χ² must be 60.
 """
 
 from dataclasses import replace

@@ -1,4 +1,17 @@
-"""Detect codes that start elsewhere than they were read, by how well each coding fits the bank."""
+"""Detect codes that start elsewhere than they were read, by how well each coding fits the bank.
+
+Each coding gets its marginal likelihood under the bank, with θ ~ N(μ, 1) and μ ~ N(0, 2²). A code out of range counts
+as mistyped, with probability .001. Five or more count as a code for no answer.
+
+- A file is refused if the other coding is 10,000 times as likely, and leaves at most 2% of the answers out of range.
+  From 15 rows, a start at 1 with up to 25% zeros for no answer is tried too, on up to 20,000 cells. In a file with
+  zeros, a start at 1 must also be 7 times as likely in the average row.
+- A file with no 0 is ambiguous, and is read from 0 only if that is 100 times as likely. That is usual for a few severe
+  patients: give `--first-code`.
+- An item that is shorter than the others, in a bank without first codes, is ambiguous if nobody gave its lowest code.
+  It is refused if a start one higher is 5 times as likely.
+- Without a bank, zeros are refused if they are under 0.5% of the answers and under 2% of the ones.
+"""
 
 import numpy as np
 

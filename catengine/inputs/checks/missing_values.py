@@ -1,4 +1,14 @@
-"""Detect codes for a missing value that were not declared as such."""
+"""Detect codes for a missing value that were not declared as such.
+
+- An end code is refused if those who gave it have less extreme sums than those who gave the code beside it, by 3.1
+  standard errors. One standard error is enough for a top code that is three times as frequent as its neighbour.
+- So is a code that only fills whole rows, a top code of 6 to 9 that is four times as frequent as a dip before it, or a
+  code beyond a gap that rare answers do not explain.
+- The usual codes for no answer are 7, 8, 9, 77, 88, 97, 98, 99, 777, 888, 999, 9999 and any negative code. They are
+  doubted where they stand apart, and never taken as missing unless you name them. Among measurements, such as ages,
+  only the listed codes are doubted, with either sign and without 7, 8 and 97. Among occasions, only −9, ±99, ±999 and
+  ±9999 are.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence

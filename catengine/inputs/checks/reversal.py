@@ -3,6 +3,26 @@
 Among people who were chosen by their sum, as in a trial, one high answer leaves less room for the others, so valid
 items correlate negatively. Only what such a choice cannot produce counts as evidence: without a bank, certain patterns
 of correlations, and with one, the likelihood of each row *given its sum*.
+
+With a bank, `score`, `simulate` and `design` compare each different row's likelihood as read with its likelihood once
+some items are turned, both *given the row's sum*. No choice by the sum can favour either. θ is N(0, 2²), and 1% of
+answers are taken as random.
+
+- A row's log ratio counts for at most ±4.6, less 0.2 for the bank's misfit. That allowance is 3 if a critical item
+  among them flags every row, as in a list of flagged patients.
+- The file is refused at a ratio of 10,000 for the items that the bank reverses ("already reversed"). Any other set of
+  items needs 10 times more for each item in it. The plain ratio, which ignores the sums, must reach that too. It is
+  enough by itself if the items also fall by the next test.
+- Fewer than five different rows are never refused, and neither is a file in which every item is reversed. Up to 1,000
+  rows or 20,000 cells are used.
+
+Without a bank, `--sum` refuses an item, and `calibrate` reverses it, if it falls with the rest score (one-sided p <
+.001) and one of these holds:
+
+- It falls even with the sum that includes it, by 3.5 standard errors.
+- It alone runs against items whose mean correlation exceeds both .2 and .12 + 1/√n.
+- The items form two groups, with mean correlations beyond .12 + 1/√n within them and, negatively, between them. The
+  sums must also reach 1.4 SDs to each side of their mean, which sums above a cut-off seldom do.
 """
 
 from collections.abc import Sequence

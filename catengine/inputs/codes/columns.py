@@ -187,6 +187,12 @@ def _read_cells(
     return unreadable
 
 
+def unknown_words(sheet: Sheet, name: str) -> list[str]:
+    """Return a column's cells that are neither codes nor missing, and so need labels."""
+    column = Column(name, *sheet.table.tallies([name])[name], labels=_file_labels(sheet, name, {}))
+    return [column.cells[cell] for cell in _read_cells(sheet, column, {}, _meaning, fractions=True)]
+
+
 def read_columns(sheet: Sheet, labels: Mapping[str, KnownLabels], fractions: bool = False) -> dict[str, Column]:
     """Read each column that `labels` names. One refusal lists every cell that cannot be read.
 

@@ -1,4 +1,13 @@
-// Whose test a page may show. The tab keeps a note for each named person's test, and docs/embed.md has the rules.
+// Whose test a page may show. The tab keeps a note for each named person's test.
+//
+// - With no participant and no session, every arrival begins a new test.
+// - A reload resumes. Opening the link again resumes a session, and a participant's unfinished test in the same tab.
+// - Back, Forward and the idle limit close the page. It then shows no answers, and offers to go on unless someone else
+//   has used the tab since. A participant's link then starts anew, unless no question was left.
+// - Once someone else's test begins in the tab, only its session's link resumes the earlier one.
+// - Earlier answers are shown only in the tab that was open for them, until its page is closed.
+// - An iframe that is not told of its host's arrival resumes an unfinished test only if the tab has visited no other
+//   page since. Where it has no storage, only #session=ID resumes.
 
 const NOTES = "catengine-visits";
 

@@ -1,0 +1,164 @@
+"""A workbench's folder: its state, and the command that is running in it."""
+
+import os
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from threading import Event, RLock, Thread
+from typing import Any, NamedTuple
+
+from catengine.errors import InputError
+from catengine.spec.schema import digest_of
+from catengine.workbench.state import Choices, Run, Said, State
+from catengine.workbench.worker import RunCommand, Worker
+
+
+class Command(NamedTuple):
+    """A command without its `--out`. Each run gets a new folder, so that nothing is ever replaced."""
+
+    title: str
+    stem: str  # of its folders' names
+    arguments: tuple[str, ...]
+    edition: str = ""  # of an input that is edited in place
+
+    @property
+    def key(self) -> str:
+        return digest_of([self.arguments, self.edition])
+
+
+@dataclass
+class Job:
+    """A command that is running."""
+
+    command: Command
+    page: str  # the one that shows its result
+    stage: str = "Starting"
+    share_done: float = 0.0
+    is_cancelled: bool = False
+    ended: Event = field(default_factory=Event)
+
+    def note_progress(self, stage: str, done: float, total: float) -> None:
+        self.stage, self.share_done = stage, done / total if total else 0.0
+
+
+def typed(arguments: list[str]) -> str:
+    """Return a command as this system's terminal takes it."""
+    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["catengine", *arguments])
+
+
+class Bench:
+    """Every result is found by the command that the present choices give, so none can be out of date."""
+
+    def __init__(self, folder: Path, run_command: RunCommand) -> None:
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold patients' answers
+        except OSError as error:
+            raise InputError(f"Cannot use the folder {folder}: {error.strerror}. Name another.") from None
+        self.folder = folder.resolve()
+        self.lock = RLock()
+        self.job: Job | None = None
+        self.problems: dict[str, Said] = {}  # why each page's last form was refused
+        self._run_command = run_command
+        self._save(State.read(self.folder))
+        self._worker = Worker(self.folder, run_command)
+
+    def _save(self, state: State) -> None:
+        state.write(self.folder)
+        self._state = state
+
+    @property
+    def choices(self) -> Choices:
+        return self._state.choices
+
+    def choose(self, **changes: Any) -> None:
+        with self.lock:
+            self.choose_anew(**dict(self.choices) | changes)
+
+    def choose_anew(self, **choices: Any) -> None:
+        with self.lock:
+            self._save(self._state.model_copy(update={"choices": Choices.checked(choices, "This form")}))
+
+    def new_folder(self, stem: str) -> str:
+        """Return a name that neither a folder nor an earlier run has."""
+        taken = {run.folder for run in self._state.runs}
+        names = (f"{stem}-{number}" for number in count(1))
+        return next(name for name in names if name not in taken and not os.path.lexists(self.folder / name))
+
+    def last_run(self, command: Command | None) -> Run | None:
+        """Return what this command gave, unless its folder has been removed since."""
+        key = command and command.key
+        run = next((run for run in self._state.runs if run.key == key), None)
+        return run if run and (run.outcome.refusal or (self.folder / run.folder).is_dir()) else None
+
+    def folder_of(self, command: Command | None) -> str | None:
+        """Return the folder that this command has written, if it has."""
+        run = self.last_run(command)
+        return run.folder if run and not run.outcome.refusal else None
+
+    def run_into(self, folder: str) -> Run | None:
+        """Return the run that wrote this folder."""
+        return next((run for run in self._state.runs if folder and run.folder == folder), None)
+
+    def start(self, command: Command, page: str) -> Job:
+        """Run a command in the background, unless it is running already."""
+        with self.lock:
+            if self.job and self.job.command != command:
+                raise InputError(f"{self.job.command.title} is still under way. Wait for it, or cancel it.")
+            if self.job is None:
+                if not self._worker.is_alive:
+                    self._worker = Worker(self.folder, self._run_command)
+                self.job = Job(command, page)
+                Thread(target=self._run, args=(self.job, self.new_folder(command.stem)), daemon=True).start()
+            return self.job
+
+    def ensure(self, command: Command, page: str) -> None:
+        """Start a command that has no result yet."""
+        if self.folder_of(command) is None:
+            self.start(command, page)
+
+    def run_now(self, command: Command, page: str) -> str:
+        """Run a quick command, and return its folder."""
+        self.start(command, page).ended.wait()
+        run = self.last_run(command)
+        if run is None or run.outcome.refusal:
+            raise InputError(run.outcome.refusal.message if run and run.outcome.refusal else "It was cancelled.")
+        return run.folder
+
+    def _run(self, job: Job, folder: str) -> None:
+        arguments = [*job.command.arguments, "--out", folder]
+        outcome = self._worker.run(arguments, job.note_progress)
+        with self.lock:
+            try:
+                if job.is_cancelled:
+                    shutil.rmtree(self.folder / folder, ignore_errors=True)
+                else:
+                    run = Run(
+                        key=job.command.key,
+                        line=typed(arguments),
+                        folder="" if outcome.refusal else folder,
+                        outcome=outcome,
+                    )
+                    others = (earlier for earlier in self._state.runs if earlier.key != run.key)
+                    self._save(self._state.model_copy(update={"runs": (*others, run)}))
+            except InputError as error:
+                self.problems[job.page] = Said.of(error.message)
+            finally:
+                self.job = None
+                job.ended.set()
+
+    def cancel(self) -> None:
+        """End the running command, and remove what it has written."""
+        with self.lock:
+            job = self.job
+            if job is None:
+                return
+            job.is_cancelled = True
+            self._worker.stop()
+        job.ended.wait()
+
+    def close(self) -> None:
+        self.cancel()
+        self._worker.stop()

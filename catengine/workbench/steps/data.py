@@ -1,0 +1,129 @@
+"""Step 1: a file, and which of its columns are items."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.responses import Response
+from starlette.datastructures import FormData
+
+from catengine.errors import InputError
+from catengine.inputs.cells import as_text
+from catengine.inputs.formats.readers import read_table
+from catengine.inputs.read_answers import read_answers
+from catengine.inputs.reading import Reading
+from catengine.inputs.rows.sheet import Sheet
+from catengine.inputs.survey import answers_in, likely_items, worded_answers
+from catengine.inputs.table import Table
+from catengine.jobs.bank import GENERATED_FILE
+from catengine.spec.schema import names_of
+from catengine.workbench import commands, labels
+from catengine.workbench.bench import Bench
+from catengine.workbench.pages import Form, TheBench, keep_upload, page, take, take_answer, text
+from catengine.workbench.state import Said
+
+_ROWS_SHOWN = 6
+router = APIRouter()
+
+
+@lru_cache(1)
+def _read(path: Path, encoding: str | None, header: bool | None) -> Table:
+    return read_table(path, encoding=encoding, header=header)
+
+
+def _table(bench: Bench) -> Table:
+    return _read(bench.folder / bench.choices.data, bench.choices.encoding, bench.choices.header)
+
+
+def sheet_of(bench: Bench) -> Sheet:
+    """Return the file's rows of answers, with all of its columns."""
+    options = bench.choices.model_dump(include={"id", "long", "missing", "as_is"})
+    return Sheet.of(_table(bench), Reading.checked(options, "This form"))
+
+
+def _view(bench: Bench) -> dict[str, Any]:
+    sheet, choices = sheet_of(bench), bench.choices
+    columns = {name: answers_in(sheet, name) for name in sheet.candidates}
+    items = likely_items(sheet) if choices.items is None else [name for name in choices.items if name in columns]
+    head = sheet.table.frame.head(_ROWS_SHOWN)
+    groups = []
+    for group in worded_answers(sheet, items):
+        points = labels.shown_points(group, choices.points)
+        fields = [(word, labels.field_of(group, key), points[key]) for key, word in group.words.items()]
+        groups.append((group.columns, sorted(fields, key=lambda field: (not field[2].isdecimal(), field[2].zfill(2)))))
+    return {
+        "table": sheet.table,
+        "rows": [
+            (number, [*map(as_text, row)])
+            for number, row in zip(head.index, head.astype(object).fillna("").to_numpy(), strict=True)
+        ],
+        "columns": columns,
+        "items": items,
+        "groups": groups,
+    }
+
+
+@router.get("/data")
+def data_page(bench: TheBench) -> Response:
+    try:
+        return page(bench, "data", view=_view(bench) if bench.choices.data else None)
+    except InputError as error:
+        return page(bench, "data", view=None, problem=Said.of(error.message))
+
+
+def _save(bench: Bench, form: FormData) -> None:
+    changes: dict[str, Any] = {name: text(form, name) for name in ("id", "long")}
+    changes |= {name: text(form, name) or None for name in ("first_code", "last_code")}
+    changes |= {"missing": names_of(text(form, "missing")), "as_is": "as_is" in form}
+    if "has_ticks" in form:
+        items = form.getlist("items")
+        changes["items"] = items
+        changes |= {
+            name: [column for column in form.getlist(name) if column in items] for name in ("reverse", "critical")
+        }
+        changes["points"] = bench.choices.points | {
+            name: text(form, name) for name in form if name.startswith("points-")
+        }
+    with bench.lock:
+        before = bench.choices
+        bench.choose(**changes)
+        if (bench.choices.id, bench.choices.long) != (before.id, before.long):  # the columns may be others now
+            bench.choose(items=None, reverse=(), critical=())
+        if bench.choices.items != before.items:
+            bench.choose(drop=())
+        if bench.choices != before:
+            bench.choose(is_checked=False)
+
+
+def _check(bench: Bench) -> str | None:
+    """Read the items as a calibration would. Stay on the page if their ticks have not been seen."""
+    bench.choose(is_checked=False)
+    sheet, items = sheet_of(bench), bench.choices.items
+    if items is None:
+        return None
+    if not items:
+        raise InputError("Tick the columns that are your questionnaire's items.")
+    bench.choose(labels=labels.labels_for(bench, worded_answers(sheet, items)))
+    reading = commands.reading_options(bench, commands.reading(bench)).resolved
+    read_answers(_table(bench), reading, last_code=bench.choices.last_code)
+    bench.choose(is_checked=True)
+    return "bank"
+
+
+@router.post("/data")
+def take_data(bench: TheBench, form: Form) -> Response:
+    def act(action: str) -> str | None:
+        if action == "upload":
+            bench.choose_anew(data=keep_upload(bench, form), wordings=bench.choices.wordings)
+        elif action == "example":
+            folder = bench.folder_of(commands.EXAMPLE) or bench.run_now(commands.EXAMPLE, "data")
+            example = {"data": f"{folder}/{GENERATED_FILE}", "is_example": True, "critical": ["phq9"]}
+            bench.choose_anew(**example, wordings=bench.choices.wordings)
+        else:
+            _save(bench, form)
+            take_answer(bench, form)
+            return None if action == "save" else _check(bench)
+        return None
+
+    return take(bench, "data", form, act)
