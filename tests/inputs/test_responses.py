@@ -188,4 +188,4 @@ def test_python_says_what_the_command_would(caplog):
     with pytest.raises(ce.InputError, match=r"rename={.phq9_harm.: .phq9.}"):
         ce.score(bank, frame.assign(phq9_harm=1))
     with pytest.raises(ce.InputError, match="load_bank"):
-        ce.score("phq9", frame)
+        ce.score(frame, frame)
