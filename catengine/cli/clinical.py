@@ -15,7 +15,9 @@ from catengine.spec.schema import names_of
 
 _FILE = "A table with one row per person or visit: CSV, Excel, SPSS, Stata or SAS."
 File = Annotated[Path, Argument(metavar="FILE", help=_FILE)]
-Values = Annotated[o.ReadingOptions, Group("Reading the file", only=("missing", "as_is", "encoding", "header"))]
+Values = Annotated[
+    o.ReadingOptions, Group("Reading the file", only=("missing", "as_is", "encoding", "header", "sheet"))
+]
 Outcome = Annotated[str, Option(metavar="COLUMN", help="The column to predict.")]
 Sum = Annotated[str, Option("--sum", metavar="'phq*',…", help="Add these columns up, as a column named total.")]
 Reverse = Annotated[str, Option(metavar="ITEM,…", help="The items of --sum that are scored the other way.")]

@@ -35,14 +35,14 @@ class WordedAnswers(NamedTuple):
     """Columns that share their answers' words."""
 
     columns: list[str]
-    words: dict[str, str]  # as first written, by their `name_key`
+    words: dict[str, str]  # in their most frequent spelling, by their `name_key`
 
 
 def worded_answers(sheet: Sheet, names: Iterable[str]) -> list[WordedAnswers]:
     """Group the columns whose answers are words. A column of free text is left for the checks to refuse."""
     groups: list[WordedAnswers] = []
     for name in names:
-        words = {name_key(word): word for word in unknown_words(sheet, name)}
+        words = {name_key(word): word for word in reversed(unknown_words(sheet, name))}
         if not 0 < len(words) <= MAX_CODES:
             continue
         for group in groups:

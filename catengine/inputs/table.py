@@ -32,6 +32,11 @@ def level_key(value: object) -> str:
     return name_key(value if figure is None else as_text(figure))
 
 
+def _part_key(part: str) -> str:
+    """An item's id has an underscore where its column's name has a space after a comma."""
+    return name_key(part).strip("_")
+
+
 def _category(cell: str) -> tuple[float, str]:
     """Return what a category is compared and sorted by: numbers by their value, and then words."""
     value = number(cell)
@@ -169,13 +174,13 @@ class Table:
 
     def rejoined(self, parts: Iterable[str]) -> list[str]:
         """Join again the parts of a list that are one column's name with commas in it."""
-        by_parts = {tuple(map(name_key, name.split(","))): name for name in self.names if "," in name}
+        by_parts = {tuple(map(_part_key, name.split(","))): name for name in self.names if "," in name}
         waiting = list(parts)
         if not by_parts:
             return waiting
         names = []
         while waiting:
-            keys = tuple(map(name_key, waiting))
+            keys = tuple(map(_part_key, waiting))
             longest = max((key for key in by_parts if keys[: len(key)] == key), key=len, default=None)
             if longest is None:
                 names.append(waiting.pop(0))

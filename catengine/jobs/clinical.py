@@ -23,7 +23,7 @@ def carry_to_base_rates(
 
 
 def _read_coefficients(path: Path, reading: ReadingOptions) -> dict[str, float]:
-    reading = reading.model_copy(update={"header": None})  # that option describes the data's file
+    reading = reading.model_copy(update={"header": None, "sheet": None})  # those describe the data's file
     return coefficients_of(reading.table(path, list(COEFFICIENT_HEADERS)))
 
 

@@ -20,6 +20,7 @@ class ReadingOptions(Reading):
     wording: Path | None = described(None, "FILE", "A wording file with the answer labels or the question texts.")
     encoding: str | None = described(None, "NAME", "Of a text file that is not UTF-8, as in cp1252 or utf-16.")
     header: bool | None = described(None, "", "Whether a row names the columns. If not, they are V1, V2, …")
+    sheet: str | None = described(None, "NAME", "The sheet of a workbook that has several.")
 
     @property
     def resolved(self) -> Reading:
@@ -30,7 +31,7 @@ class ReadingOptions(Reading):
         """Read a file that is expected to have the `wanted` columns."""
         from catengine.inputs.formats.readers import read_table
 
-        return read_table(path, wanted, encoding=self.encoding, header=self.header)
+        return read_table(path, wanted, encoding=self.encoding, header=self.header, sheet=self.sheet)
 
 
 def describe(bank: Bank) -> str:

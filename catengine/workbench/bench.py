@@ -75,11 +75,21 @@ class Bench:
 
     def choose(self, **changes: Any) -> None:
         with self.lock:
-            self.choose_anew(**dict(self.choices) | changes)
+            choices = Choices.checked(dict(self.choices) | changes, "This form")
+            self._save(self._state.model_copy(update={"choices": choices}))
 
-    def choose_anew(self, **choices: Any) -> None:
+    @property
+    def earlier(self) -> tuple[Choices, ...]:
+        return self._state.earlier
+
+    def turn_to(self, fresh: Choices) -> None:
+        """Go to a file, with the choices that were made for it before or else with these. Keep the present ones."""
         with self.lock:
-            self._save(self._state.model_copy(update={"choices": Choices.checked(choices, "This form")}))
+            by_file = {choices.data: choices for choices in (*self.earlier, self.choices)}
+            chosen = by_file.pop(fresh.data, fresh)
+            chosen = chosen.model_copy(update={"wordings": self.choices.wordings})
+            earlier = tuple(choices for choices in by_file.values() if choices.data)
+            self._save(self._state.model_copy(update={"choices": chosen, "earlier": earlier}))
 
     def new_folder(self, stem: str) -> str:
         """Return a name that neither a folder nor an earlier run has."""

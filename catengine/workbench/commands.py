@@ -44,7 +44,7 @@ EXAMPLE = command_of("Generating the example", "example", ["generate", "phq9"])
 def reading(bench: Bench) -> dict[str, Any]:
     """Return the options by which the user's file is read."""
     choices, labels = bench.choices, bench.choices.labels
-    options = choices.model_dump(include={"encoding", "header", "id", "long", "items", "reverse", "as_is"})
+    options = choices.model_dump(include={"encoding", "header", "sheet", "id", "long", "items", "reverse", "as_is"})
     first_code = choices.first_code if labels.first_code is None else labels.first_code
     return given(
         options | {"missing": choices.missing + labels.missing, "first_code": first_code, "wording": labels.file}

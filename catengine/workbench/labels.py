@@ -20,7 +20,7 @@ NO_ANSWER = "none"
 
 def field_of(group: WordedAnswers, key: str) -> str:
     """Name the form's field for one word of a group."""
-    return f"points-{digest_of([sorted(group.words), key])}"
+    return f"points-{digest_of([group.columns[0], key])}"
 
 
 @cache

@@ -1,6 +1,5 @@
 """What the steps' routes share: how a page is rendered, and how its form is taken."""
 
-import shutil
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 from itertools import count
@@ -13,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.datastructures import FormData, UploadFile
 
 from catengine.errors import InputError
+from catengine.files.output import write_files
 from catengine.spec.schema import digest_of
 from catengine.workbench import commands
 from catengine.workbench.bench import Bench
@@ -38,6 +38,14 @@ TEMPLATES = Environment(
     auto_reload=False,
 )
 TEMPLATES.globals.update(steps=STEPS, max_upload=MAX_UPLOAD, too_large=TOO_LARGE, example=commands.EXAMPLE)
+
+
+def _as_words(item: str) -> str:
+    """An item that is named after its question has underscores for its spaces."""
+    return item.replace("_", " ") if item.count("_") > 1 else item
+
+
+TEMPLATES.filters["as_words"] = _as_words
 
 
 async def _bench(request: Request) -> Bench:
@@ -72,8 +80,20 @@ def _basis(bench: Bench, name: str) -> str:
     return digest_of([commands.bank_name(bench), commands.wording_file(bench)][: 1 if name == "explore" else 2])
 
 
+def _lacking_step(bench: Bench) -> str:
+    """Return the first step that the later ones wait for."""
+    if commands.bank_name(bench):
+        return "explore"
+    return "data" if bench.choices.data and not bench.choices.is_checked else "bank"
+
+
 def page(bench: Bench, name: str, **values: Any) -> Response:
-    common = {"name": name, "basis": _basis(bench, name), "problem": bench.problems.get(name)}
+    common = {
+        "lacking_step": _lacking_step(bench),
+        "name": name,
+        "basis": _basis(bench, name),
+        "problem": bench.problems.get(name),
+    }
     return fragment(bench, f"{name}.html", **common | values)
 
 
@@ -87,7 +107,7 @@ def take(bench: Bench, name: str, form: FormData, act: Callable[[str], str | Non
     if action != "save":
         bench.problems.pop(name, None)
     try:
-        if action not in ("upload", "example") and text(form, "basis") != _basis(bench, name):
+        if action not in ("upload", "example", "earlier") and text(form, "basis") != _basis(bench, name):
             raise InputError("That page was out of date, so nothing was changed. This is the present one.")
         following = act(action) or name
     except InputError as error:
@@ -103,7 +123,7 @@ def take_answer(bench: Bench, form: FormData) -> None:
 
 
 def keep_upload(bench: Bench, form: FormData) -> str:
-    """Copy an uploaded file into the folder, under a name that is safe and new, and return its path there."""
+    """Copy an uploaded file into the folder, and return its path there. It replaces no file with other content."""
     upload = form.get("file")
     if not isinstance(upload, UploadFile) or not upload.filename:
         raise InputError("Choose a file first.")
@@ -113,13 +133,8 @@ def keep_upload(bench: Bench, form: FormData) -> str:
     )
     names = (plain.name if number == 1 else f"{plain.stem}-{number}{plain.suffix}" for number in count(1))
     folder = bench.folder / DATA_FOLDER
-    path = next(folder / name for name in names if not (folder / name).exists())
-    try:
-        folder.mkdir(exist_ok=True)
-        with path.open("xb") as copy:
-            shutil.copyfileobj(upload.file, copy)
-    except OSError as error:
-        if not isinstance(error, FileExistsError):
-            path.unlink(missing_ok=True)
-        raise InputError(f"The file could not be copied to {bench.folder}: {error.strerror}.") from None
-    return f"{DATA_FOLDER}/{path.name}"
+    content = upload.file.read()
+    with bench.lock:
+        name = next(name for name in names if not (folder / name).exists() or (folder / name).read_bytes() == content)
+        write_files(folder, {name: content})
+    return f"{DATA_FOLDER}/{name}"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from catengine.errors import InputError, listed
 from catengine.findings import Option
+from catengine.inputs.read_answers import id_of_column
 from catengine.workbench.bench import Bench
 from catengine.workbench.state import Said
 
@@ -20,6 +21,7 @@ _BUTTONS: dict[str, str | dict[object, str]] = {
     "drop": "Drop {}",
     "untick": "Leave out {}",
     "encoding": "Read it as {}",
+    "sheet": "Use the sheet {}",
     "as_is": "The file is right as it is",
     "header": {True: "That row names the columns", False: "No row names the columns"},
     "id": {"none": "Number the rows"},
@@ -50,6 +52,8 @@ _FIELDS = {
     "flags_watched": "the tick under it",
 }
 _ADDED_TO = ("missing", "reverse", "not_asked", "drop")
+_KEEPS_DIRECTIONS = "Reverse no item by itself"  # what `as_is` does about these findings:
+_ON_DIRECTION = ("reversed_by_fit", "direction_unclear")
 _NO_ITEM = ("total_among_items", "named_unlike_an_item")  # findings whose place is a column to leave out
 
 
@@ -63,7 +67,9 @@ class Question(NamedTuple):
     buttons: list[Button]
 
 
-def _label(option: Option) -> str | None:
+def _label(option: Option, code: str = "") -> str | None:
+    if option.name == "as_is" and code in _ON_DIRECTION:
+        return _KEEPS_DIRECTIONS
     label = _BUTTONS.get(option.name)
     if label is None or option.value is None:
         return None
@@ -72,8 +78,8 @@ def _label(option: Option) -> str | None:
     return label.format(listed(option.value) if isinstance(option.value, list) else option.value)
 
 
-def button(*options: Option) -> Button:
-    return Button(", and ".join(filter(None, map(_label, options))), json.dumps(dict(options)))
+def button(*options: Option, code: str = "") -> Button:
+    return Button("; ".join(_label(option, code) or "" for option in options), json.dumps(dict(options)))
 
 
 def question_of(said: Said, bench: Bench) -> Question:
@@ -83,10 +89,10 @@ def question_of(said: Said, bench: Bench) -> Question:
     for part in said.message.parts:
         if isinstance(part, str):
             text += part
-        elif label := _label(part):
+        elif label := _label(part, said.code):
             if text.endswith("” and ") and groups:
                 groups[-1].append(part)
-                text = text.removesuffix("” and ") + f", and {label}”"
+                text = text.removesuffix("” and ") + f"; {label}”"
             else:
                 groups.append([part])
                 text = (
@@ -96,7 +102,7 @@ def question_of(said: Said, bench: Bench) -> Question:
             text = re.sub(r"\b(?:(g)|G)ive $", lambda verb: "use " if verb[1] else "Use ", text) + _FIELDS[part.name]
         else:
             text += f"{part.as_flag()} (on the command line)"
-    buttons = dict.fromkeys(button(*group) for group in groups)
+    buttons = dict.fromkeys(button(*group, code=said.code) for group in groups)
     return Question(text.replace(f"{bench.folder}{os.sep}", ""), list(buttons))
 
 
@@ -115,7 +121,14 @@ def answer(bench: Bench, pressed: str) -> None:
             for field in ("items", "reverse", "critical"):
                 changes[field] = [column for column in getattr(bench.choices, field) or () if column not in names]
         elif name in _ADDED_TO:
+            if name == "reverse":  # a message names the bank's items, and the ticks their columns
+                columns = {id_of_column(column): column for column in bench.choices.items or ()}
+                names = [columns.get(item, item) for item in names]
             changes[name] = list(dict.fromkeys([*getattr(bench.choices, name), *names]))
         else:
             changes[name] = value
-    bench.choose(**changes)
+    with bench.lock:
+        was_checked = bench.choices.is_checked
+        bench.choose(**changes)
+        if was_checked:  # the next command reads the file again
+            bench.choose(checked_as=bench.choices.reading_digest)

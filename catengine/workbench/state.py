@@ -8,9 +8,13 @@ from pydantic import Field
 from catengine.files.output import as_json, write_files
 from catengine.findings import Finding, Message, Option
 from catengine.inputs.formats.text import SMALL, read_json
-from catengine.spec.schema import Frozen
+from catengine.spec.schema import Frozen, digest_of
 
 STATE_FILE = "workbench.json"
+_OF_STEP_1 = {
+    *("data", "encoding", "header", "sheet", "id", "long", "items", "reverse", "critical", "missing"),
+    *("first_code", "last_code", "as_is", "points"),
+}
 
 
 class Said(Frozen):
@@ -74,6 +78,7 @@ class Choices(Frozen):
     is_example: bool = False
     encoding: str | None = None
     header: bool | None = None
+    sheet: str | None = None
     id: str = ""
     long: str = ""
     items: tuple[str, ...] | None = None  # None until the suggestion has been seen
@@ -86,7 +91,7 @@ class Choices(Frozen):
     as_is: bool = False
     points: dict[str, str] = {}  # of the answers that are words (see labels.py)
     labels: Labels = Labels()
-    is_checked: bool = False  # whether the file could be read with the choices above
+    checked_as: str = ""  # the `reading_digest` with which the file could last be read
 
     shipped: str = ""  # a bank's name, in place of a calibration
     drop: tuple[str, ...] = ()
@@ -103,10 +108,19 @@ class Choices(Frozen):
     email: str = ""
     flags_watched: bool = False
 
+    @property
+    def reading_digest(self) -> str:
+        return digest_of(self.model_dump(mode="json", include=_OF_STEP_1))
+
+    @property
+    def is_checked(self) -> bool:
+        return self.checked_as == self.reading_digest
+
 
 class State(Frozen):
     format: Literal[1] = 1
     choices: Choices = Choices()
+    earlier: tuple[Choices, ...] = ()  # for the other files that were used, the latest last
     runs: tuple[Run, ...] = ()
 
     @classmethod

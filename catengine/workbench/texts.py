@@ -16,6 +16,8 @@ from catengine.spec.schema import Frozen, name_key
 from catengine.spec.wording import Link
 from catengine.workbench import commands
 from catengine.workbench.bench import Bench
+from catengine.workbench.state import Said
+from catengine.workbench.table import data_table
 
 _WORDS_IN_A_QUESTION = 3  # a column's heading with fewer is a name
 
@@ -84,7 +86,9 @@ def _first_draft(bench: Bench, bank: Bank) -> Draft:
         if (bench.folder / path).is_file():
             draft = read(bench, path)
             written |= {name: item for name, item in draft.of_items(bank).items() if item.text}
-    headings = {name_key(name): name for name in choices.items or () if len(name.split()) >= _WORDS_IN_A_QUESTION}
+    described = {} if choices.shipped else data_table(bench).descriptions
+    questions = {name_key(name): described.get(name) or name for name in choices.items or ()}
+    headings = {key: text for key, text in questions.items() if len(text.split()) >= _WORDS_IN_A_QUESTION}
     words: dict[str, Any] = {}
     if choices.labels.file and not choices.shipped:
         words = {
@@ -109,11 +113,20 @@ def require_complete(bench: Bench, bank: Bank) -> None:
     path = path_of(bench, bank)
     draft = read(bench, path)
     items = draft.of_items(bank)
-    lacking = [name for name, given in (("the title", draft.title), ("the help text", draft.help.text)) if not given]
-    lacking += [f"the question {name}" for name, item in items.items() if not item.text]
+    needed = [name for name, given in (("the title", draft.title), ("the help text", draft.help.text)) if not given]
+    needed += [f"the question {name}" for name, item in items.items() if not item.text]
     for item in bank.all_items:
         if len(items[item.id].options) != len(item.codes):
-            lacking.append(f"exactly {len(item.codes)} answers for {item.id}")
-    if lacking:
-        raise InputError(Finding("wording_incomplete", f"The wording still needs {listed(lacking, 6)}."))
+            needed.append(f"exactly {len(item.codes)} answers for {item.id}")
+    if needed:
+        raise InputError(Finding("wording_incomplete", f"The wording still needs {listed(needed, 6)}."))
     wording_for(bank, bench.folder / path)
+
+
+def lacking(bench: Bench, bank: Bank) -> Said | None:
+    """Return why the wording is not complete, if it is not."""
+    try:
+        require_complete(bench, bank)
+    except InputError as error:
+        return Said.of(error.message)
+    return None

@@ -158,7 +158,9 @@ def test_the_report_says_who_is_missed_and_writes_the_fixed_forms(cli):
         assert one["endorsed"] / misses["count"] == pytest.approx(share, abs=0.08)
     assert table.method[:2].tolist() == ["best tree", "best scorecard"] and table.setting[1] == "chosen"
     assert "Who is missed" in Path("out/report.html").read_text("utf-8")
-    forms = ce.design("six.csv", cut_sum=6, shape="scorecard", never_together=[["q1", "q2"]], specificity=0.9).fixed_forms
+    forms = ce.design(
+        "six.csv", cut_sum=6, shape="scorecard", never_together=[["q1", "q2"]], specificity=0.9
+    ).fixed_forms
     assert [ce.load_protocol(path) for path in Path("out").glob("fixed-*")] == [forms[3]]
     for form in table[table.method == "fixed short form"].itertuples():
         fixed = forms[round(form.mean_items)]

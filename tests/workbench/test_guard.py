@@ -57,8 +57,8 @@ def test_no_path_leads_out_of_a_commands_folder(researcher, tmp_path, path):
 
 
 def test_an_upload_stays_in_the_folder_and_replaces_nothing(researcher, tmp_path):
-    for name in ("../../a b.csv", "C:\\a b.csv", "--", "..", "x" * 300 + ".csv"):
-        researcher.upload(b"id,q1\n1,2\n", name)
+    for n, name in enumerate(("../../a b.csv", "C:\\a b.csv", "--", "..", "x" * 300 + ".csv")):
+        researcher.upload(f"id,q1\n1,{n}\n", name)
     names = sorted(path.name for path in tmp_path.rglob("*") if path.is_file())
     assert names == ["a-b-2.csv", "a-b.csv", "file", "file-2", "workbench.json", "x" * 56 + ".csv"]
     assert len(list((tmp_path / "work/data").iterdir())) == 5

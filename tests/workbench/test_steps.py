@@ -1,10 +1,12 @@
 """The workbench's steps, without a browser."""
 
 import io
+import json
 import re
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from cards import wording_text
 from support import generated
@@ -59,6 +61,7 @@ def test_what_is_ambiguous_is_a_question_with_buttons(researcher, content, butto
 def test_words_take_the_points_that_are_chosen(researcher):
     words = ANSWERS.map(WORDS.__getitem__)
     words.loc[3, "gad2"] = "Rather not say"
+    words.loc[0, "gad1"] = words.gad1[0].lower()
     researcher.upload(as_file(words))
     assert "give the points of" in researcher.send("data", action="check")
     fields = word_fields(researcher)
@@ -90,8 +93,48 @@ def test_a_changed_tick_outdates_the_later_steps(researcher):
     researcher.send("bank", action="calibrate")
     other_tab = researcher.fields("explore")
     researcher.send("data", action="save", critical=["gad1"])
-    assert "First calibrate" in researcher.read("explore")
+    assert "First check your answers" in researcher.read("explore")
     assert "out of date" in researcher.client.post("explore", data=other_tab | {"action": "design"}).text
+    researcher.send("data", action="save", critical=[])
+    assert "Totals run from" in researcher.read("explore")
+
+
+def test_items_that_are_named_by_their_questions(researcher):
+    questions = [f'Did you feel "{n}", or = worse [*]?' for n in range(7)]
+    researcher.upload(as_file(ANSWERS.assign(gad3=3 - ANSWERS.gad3).set_axis(questions, axis=1)))
+    researcher.send("data", action="check", critical=[questions[6]])
+    assert "Reverse no item by itself" in researcher.send("bank", action="calibrate")
+    ids = [question.replace(" ", "_") for question in questions]
+    researcher.send("bank", answer=json.dumps({"reverse": [ids[2]]}))
+    researcher.send("bank", answer=json.dumps({"drop": [ids[1]]}))
+    bank = ce.load_bank(researcher.bench.folder / "calibration-3/bank.csv")
+    assert bank.ids == [ids[0], *ids[2:]] and bank.items[1].reverse and bank.items[-1].critical == 1
+    assert researcher.fields("data")["reverse"] == [questions[2]]
+    assert researcher.fields("wording")["text-0"] == [questions[0]]
+    assert "Cases missed" in researcher.read("figures?max_items=3&se=0.4&cut_sum=8")
+
+
+def test_a_sheet_is_chosen_with_a_button(researcher):
+    workbook = io.BytesIO()
+    with pd.ExcelWriter(workbook) as sheets:
+        pd.DataFrame({"name": ["gad1"], "about": ["worry"]}).to_excel(sheets, sheet_name="Code book", index=False)
+        ANSWERS.to_excel(sheets, sheet_name="Answers", index=False)
+    researcher.upload(workbook.getvalue(), "two.xlsx")
+    assert "has 500 rows" in researcher.press("data", "Use the sheet Answers")
+    researcher.send("data", action="check")
+    assert "--sheet Answers" in researcher.send("bank", action="calibrate")
+
+
+def test_work_on_a_file_outlasts_another_and_carries_over_to_a_corrected_copy(researcher):
+    researcher.upload(as_file(ANSWERS))
+    researcher.send("data", action="check", critical=["gad2"])
+    assert "Go back to your work on data/answers.csv" in researcher.upload(as_file(ANSWERS.add_prefix("x")), "b.csv")
+    assert "critical" not in researcher.fields("data")
+    researcher.send("data", action="earlier", data="data/answers.csv")
+    researcher.upload(as_file(ANSWERS))
+    assert researcher.bench.choices.is_checked
+    assert "answers-2.csv has 499 rows" in researcher.upload(as_file(ANSWERS[1:]))
+    assert researcher.fields("data")["critical"] == ["gad2"] and not researcher.bench.choices.is_checked
 
 
 def test_the_sliders_give_the_figures_of_simulate(researcher):

@@ -69,15 +69,16 @@ def _with_critical(bank: Bank, critical: Sequence[str], keying: Keying) -> tuple
     """
     items = list(bank.items)
     warnings = []
-    for entry in critical:
-        name, _, code = entry.partition("=")
+    table = keying.answers.sheet.table
+    for entry in table.rejoined(critical):
+        name, _, code = (entry, "", "") if table.has(entry) else entry.partition("=")
         if name_key(name) in (name_key(item.id) for item in bank.pretest):
             message = advice("{critical} names ") + (
                 f"{name}, which has too few answers for parameters and stays a pretest item. Only some respondents "
                 "are asked those. Fill in 'critical' in its row of the bank, or collect more responses."
             )
             raise InputError(Finding("critical_not_in_bank", message, name))
-        if keying.answers.sheet.table.has(name) and name_key(name) not in map(name_key, bank.ids):
+        if table.has(name) and name_key(name) not in map(name_key, bank.ids):
             message = advice("{critical} names ") + (
                 f"{name}, which is not in the bank: it is not among the chosen items, or it has fewer than two "
                 "different answers. A test on this bank could not ask it. Choose it, or collect more responses."

@@ -188,9 +188,10 @@ def _read_cells(
 
 
 def unknown_words(sheet: Sheet, name: str) -> list[str]:
-    """Return a column's cells that are neither codes nor missing, and so need labels."""
+    """Return a column's cells that are neither codes nor missing, and so need labels, the most frequent first."""
     column = Column(name, *sheet.table.tallies([name])[name], labels=_file_labels(sheet, name, {}))
-    return [column.cells[cell] for cell in _read_cells(sheet, column, {}, _meaning, fractions=True)]
+    unreadable = _read_cells(sheet, column, {}, _meaning, fractions=True)
+    return [column.cells[cell] for cell in sorted(unreadable, key=lambda cell: -column.n_rows[cell])]
 
 
 def read_columns(sheet: Sheet, labels: Mapping[str, KnownLabels], fractions: bool = False) -> dict[str, Column]:

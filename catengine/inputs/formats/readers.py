@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from catengine.errors import InputError, listed, require
-from catengine.findings import advice
+from catengine.errors import InputError, listed, require, suggest
+from catengine.findings import advice, joined, option
 from catengine.inputs.cells import as_text
 from catengine.inputs.formats.headers import read_header, refuse_line_in_one_cell
 from catengine.inputs.formats.statistics_files import STATISTICS_FORMATS, read_statistics_file
@@ -33,12 +33,19 @@ from catengine.inputs.table import Table
 from catengine.spec.arguments import checks_arguments
 from catengine.spec.schema import name_key
 
+_WORKBOOKS = (".xlsx", ".xlsm")
+_MOST_SHEETS_OFFERED = 12
 _SHARED_TEXTS = 2**14  # the number of recent cells whose text is stored once, however often it occurs
 
 
 @checks_arguments
 def read_table(
-    path: str | Path, wanted: Sequence[str] = (), *, encoding: str | None = None, header: bool | None = None
+    path: str | Path,
+    wanted: Sequence[str] = (),
+    *,
+    encoding: str | None = None,
+    header: bool | None = None,
+    sheet: str | None = None,
 ) -> Table:
     """Read a table from a CSV, Excel, SPSS, Stata, SAS or JSON file.
 
@@ -53,6 +60,8 @@ def read_table(
     header : bool, optional
         Whether a row names the columns. If not, they are called V1, V2 and so on. By default a header is expected,
         and one that looks like a row of answers is refused.
+    sheet : str, optional
+        The sheet of a workbook that has several.
 
     Returns
     -------
@@ -70,6 +79,8 @@ def read_table(
     path = Path(path)
     suffix = path.suffix.lower()
     check_size(path, LARGE)
+    if sheet is not None and suffix not in _WORKBOOKS:
+        raise InputError(f"{path} is no Excel workbook, " + advice("so leave out {sheet}."))
     if suffix in STATISTICS_FORMATS:
         return read_statistics_file(path, encoding)
     if suffix == ".json":
@@ -78,8 +89,8 @@ def read_table(
         return Table(frame.fillna(""), str(path), from_file=True, omits_blanks=True)
     if suffix in (".xls", ".ods", ".rds", ".rda", ".rdata"):
         raise InputError(f"{path}: {suffix} files cannot be read. Save the table as .csv or .xlsx.")
-    if suffix in (".xlsx", ".xlsm"):
-        return _table_of(iter(excel_rows(path, wanted)), str(path), wanted, "", header)
+    if suffix in _WORKBOOKS:
+        return _table_of(iter(excel_rows(path, wanted, sheet, may_choose=True)), str(path), wanted, "", header)
     cure = advice("Excel on Windows usually needs {encoding}, ", encoding="cp1252")
     cure += advice("and Qualtrics' TSV {encoding}. ", encoding="utf-16")
     with open_text(path, LARGE, encoding or "utf-8", cure) as lines:
@@ -141,9 +152,17 @@ def excel_sheets(path: Path) -> dict[str, list[Row]]:
     return {name: _filled_rows(sheet) for name, sheet in book.items() if sheet.size}
 
 
-def excel_rows(path: Path, wanted: Sequence[str]) -> list[Row]:
-    """Return the rows of the workbook's one sheet with data, or of the one that has the wanted columns."""
+def excel_rows(path: Path, wanted: Sequence[str], sheet: str | None = None, may_choose: bool = False) -> list[Row]:
+    """Return the rows of the named sheet, or else of the only one with data or with the wanted columns.
+
+    `may_choose` says that the user has an option to name one.
+    """
     sheets = excel_sheets(path)
+    if sheet is not None:
+        by_key = {name_key(name): rows for name, rows in sheets.items()}
+        if name_key(sheet) not in by_key:
+            raise InputError(f"{path} has no sheet '{sheet}' with data. {suggest(sheet, sheets)}")
+        return by_key[name_key(sheet)]
     keys = {name_key(name) for name in wanted}
     hits = {
         name: max((len(keys.intersection(map(name_key, cells))) for _, cells in rows[:HEAD]), default=0)
@@ -151,5 +170,7 @@ def excel_rows(path: Path, wanted: Sequence[str]) -> list[Row]:
     }
     best = [name for name in sheets if hits[name] == max(hits.values())]
     if len(best) > 1:
-        raise InputError(f"{path} has several sheets that could be meant: {listed(best)}. Save one alone.")
+        offers = joined([option("sheet", name) for name in best[:_MOST_SHEETS_OFFERED]], " or ")
+        cure = "Give " + offers + "." if may_choose else "Save one alone."
+        raise InputError(f"{path} has several sheets that could be meant: {listed(best)}. " + cure)
     return sheets[best[0]] if best else []

@@ -39,6 +39,8 @@ class Sheet:
     def of(cls, data: Table | pd.DataFrame, reading: Reading, expected: Sequence[str] = ()) -> Self:
         """Find the rows of answers. `expected` names the items to look for, if they are known."""
         table = respondents_only(Table.of(data))
+        if reading.reverse:
+            reading = reading.model_copy(update={"reverse": tuple(table.rejoined(reading.reverse))})
         ids = id_columns(table, reading.id)
         first_look = table
         if ids:  # without ids, an empty row is a person who gave no answers

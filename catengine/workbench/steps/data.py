@@ -1,7 +1,6 @@
 """Step 1: a file, and which of its columns are items."""
 
-from functools import lru_cache
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter
@@ -10,36 +9,35 @@ from starlette.datastructures import FormData
 
 from catengine.errors import InputError
 from catengine.inputs.cells import as_text
-from catengine.inputs.formats.readers import read_table
-from catengine.inputs.read_answers import read_answers
+from catengine.inputs.read_answers import id_of_column, read_answers
 from catengine.inputs.reading import Reading
 from catengine.inputs.rows.sheet import Sheet
 from catengine.inputs.survey import answers_in, likely_items, worded_answers
-from catengine.inputs.table import Table
 from catengine.jobs.bank import GENERATED_FILE
 from catengine.spec.schema import names_of
 from catengine.workbench import commands, labels
 from catengine.workbench.bench import Bench
 from catengine.workbench.pages import Form, TheBench, keep_upload, page, take, take_answer, text
-from catengine.workbench.state import Said
+from catengine.workbench.state import Choices, Said
+from catengine.workbench.table import data_table
 
 _ROWS_SHOWN = 6
 router = APIRouter()
 
 
-@lru_cache(1)
-def _read(path: Path, encoding: str | None, header: bool | None) -> Table:
-    return read_table(path, encoding=encoding, header=header)
-
-
-def _table(bench: Bench) -> Table:
-    return _read(bench.folder / bench.choices.data, bench.choices.encoding, bench.choices.header)
+def _first_choices(bench: Bench, data: str) -> Choices:
+    """A file with the present one's columns, such as a corrected copy, starts from the present choices."""
+    carried = bench.choices.model_copy(update={"data": data, "is_example": False, "as_is": False, "shipped": ""})
+    with suppress(InputError):
+        if bench.choices.data and data_table(bench).headers == data_table(bench, carried).headers:
+            return carried
+    return Choices(data=data)
 
 
 def sheet_of(bench: Bench) -> Sheet:
     """Return the file's rows of answers, with all of its columns."""
     options = bench.choices.model_dump(include={"id", "long", "missing", "as_is"})
-    return Sheet.of(_table(bench), Reading.checked(options, "This form"))
+    return Sheet.of(data_table(bench), Reading.checked(options, "This form"))
 
 
 def _view(bench: Bench) -> dict[str, Any]:
@@ -74,7 +72,7 @@ def data_page(bench: TheBench) -> Response:
 
 def _save(bench: Bench, form: FormData) -> None:
     changes: dict[str, Any] = {name: text(form, name) for name in ("id", "long")}
-    changes |= {name: text(form, name) or None for name in ("first_code", "last_code")}
+    changes |= {name: text(form, name) or None for name in ("first_code", "last_code", "sheet")}
     changes |= {"missing": names_of(text(form, "missing")), "as_is": "as_is" in form}
     if "has_ticks" in form:
         items = form.getlist("items")
@@ -88,17 +86,15 @@ def _save(bench: Bench, form: FormData) -> None:
     with bench.lock:
         before = bench.choices
         bench.choose(**changes)
-        if (bench.choices.id, bench.choices.long) != (before.id, before.long):  # the columns may be others now
+        if any(
+            getattr(bench.choices, name) != getattr(before, name) for name in ("id", "long", "sheet")
+        ):  # the columns may be others now
             bench.choose(items=None, reverse=(), critical=())
-        if bench.choices.items != before.items:
-            bench.choose(drop=())
-        if bench.choices != before:
-            bench.choose(is_checked=False)
 
 
 def _check(bench: Bench) -> str | None:
     """Read the items as a calibration would. Stay on the page if their ticks have not been seen."""
-    bench.choose(is_checked=False)
+    bench.choose(checked_as="")
     sheet, items = sheet_of(bench), bench.choices.items
     if items is None:
         return None
@@ -106,8 +102,9 @@ def _check(bench: Bench) -> str | None:
         raise InputError("Tick the columns that are your questionnaire's items.")
     bench.choose(labels=labels.labels_for(bench, worded_answers(sheet, items)))
     reading = commands.reading_options(bench, commands.reading(bench)).resolved
-    read_answers(_table(bench), reading, last_code=bench.choices.last_code)
-    bench.choose(is_checked=True)
+    read_answers(data_table(bench), reading, last_code=bench.choices.last_code)
+    ids = set(map(id_of_column, items))
+    bench.choose(checked_as=bench.choices.reading_digest, drop=[item for item in bench.choices.drop if item in ids])
     return "bank"
 
 
@@ -115,11 +112,14 @@ def _check(bench: Bench) -> str | None:
 def take_data(bench: TheBench, form: Form) -> Response:
     def act(action: str) -> str | None:
         if action == "upload":
-            bench.choose_anew(data=keep_upload(bench, form), wordings=bench.choices.wordings)
+            bench.turn_to(_first_choices(bench, keep_upload(bench, form)))
+        elif action == "earlier":
+            for choices in bench.earlier:
+                if choices.data == text(form, "data"):
+                    bench.turn_to(choices)
         elif action == "example":
             folder = bench.folder_of(commands.EXAMPLE) or bench.run_now(commands.EXAMPLE, "data")
-            example = {"data": f"{folder}/{GENERATED_FILE}", "is_example": True, "critical": ["phq9"]}
-            bench.choose_anew(**example, wordings=bench.choices.wordings)
+            bench.turn_to(Choices(data=f"{folder}/{GENERATED_FILE}", is_example=True, critical=("phq9",)))
         else:
             _save(bench, form)
             take_answer(bench, form)

@@ -15,7 +15,6 @@ from catengine.workbench import commands, texts
 from catengine.workbench.bench import Bench
 from catengine.workbench.guard import POLICY
 from catengine.workbench.pages import Form, TheBench, page, take, text
-from catengine.workbench.state import Said
 
 _WITH_OWN_SCRIPTS = {
     "content-security-policy": POLICY.replace("script-src 'self'; connect-src 'self'", "script-src 'unsafe-inline'")
@@ -28,16 +27,11 @@ def download_page(bench: TheBench) -> Response:
     bank, folder = commands.load(bench), bench.folder_of(commands.design(bench))
     if not (bank and folder):
         return page(bench, "download", protocol=None)
-    lacking = None
-    try:
-        texts.require_complete(bench, bank)
-    except InputError as error:
-        lacking = Said.of(error.message)
     return page(
         bench,
         "download",
         protocol=load_protocol(bench.folder / folder / "protocol.toml"),
-        lacking=lacking,
+        lacking=texts.lacking(bench, bank),
         kinds=commands.DOWNLOADS,
         runs={kind: bench.last_run(commands.download(bench, kind)) for kind in commands.DOWNLOADS},
         file_names={kind: export.file_name for kind, export in EXPORTS.items()},

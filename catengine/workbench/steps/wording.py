@@ -1,7 +1,6 @@
 """Step 4: write or import the wording, and take the test."""
 
 import re
-from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter
@@ -81,13 +80,6 @@ def _import(bench: Bench, bank: Bank, form: FormData) -> None:
     texts.adopt(bench, taken.model_copy(update={"title": typed.title or taken.title, "help": typed.help}), folder)
 
 
-def _is_complete(bench: Bench, bank: Bank) -> bool:
-    with suppress(InputError):
-        texts.require_complete(bench, bank)
-        return True
-    return False
-
-
 @router.post("/wording")
 def take_wording(bench: TheBench, form: Form) -> Response:
     def act(action: str) -> str | None:
@@ -100,7 +92,7 @@ def take_wording(bench: TheBench, form: Form) -> Response:
         with bench.lock:
             _save(bench, bank, form)
         if action == "try":
-            command = commands.trial(bench, preview=not _is_complete(bench, bank))
+            command = commands.trial(bench, preview=bool(texts.lacking(bench, bank)))
             if command is None:
                 raise InputError("Design the screener in step 3 first.")
             bench.ensure(command, "try")
@@ -116,8 +108,8 @@ def take_wording(bench: TheBench, form: Form) -> Response:
 @router.get("/try")
 def try_page(bench: TheBench) -> Response:
     bank = commands.load(bench)
-    preview = not (bank and _is_complete(bench, bank))
-    run = bench.last_run(commands.trial(bench, preview))
+    lacking = texts.lacking(bench, bank) if bank else None
+    run = bench.last_run(commands.trial(bench, preview=bool(lacking)))
     if run is None and not (bench.job and bench.job.page == "try"):
         return RedirectResponse("wording", 303)
-    return page(bench, "try", run=run, preview=preview)
+    return page(bench, "try", run=run, lacking=lacking)

@@ -7,6 +7,7 @@
   const one = (selector) => document.querySelector(selector);
   const all = (selector) => [...document.querySelectorAll(selector)];
   const form = one("#step");
+  const otherTabs = new BroadcastChannel(location.pathname.split("/")[1]);
 
   function complain(text) {
     one("#trouble").textContent = text;
@@ -42,12 +43,13 @@
   }
 
   let waitingToSave = null;
-  function sendForm() {
+  async function sendForm() {
     clearTimeout(waitingToSave);
     waitingToSave = null;
     const body = new URLSearchParams([...new FormData(form), ["action", "save"]]);
     // Browsers refuse to keep a large request alive.
-    return request(location.pathname, { method: "POST", body, keepalive: String(body).length < 60_000 });
+    await request(location.pathname, { method: "POST", body, keepalive: String(body).length < 60_000 });
+    otherTabs.postMessage("changed");
   }
   const save = oneAtATime(sendForm);
 
@@ -166,6 +168,10 @@
   addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
   addEventListener("paste", spreadPastedQuestions);
   addEventListener("load", () => location.hash && !one("[role=alert]:not([hidden])") && one(location.hash)?.scrollIntoView());
+
+  // Another tab's old form would undo this one's changes, and offer its old downloads.
+  otherTabs.onmessage = () => one("iframe") || waitingToSave || location.reload();
+  if (performance.getEntriesByType("navigation")[0]?.redirectCount) otherTabs.postMessage("changed");
 
   if (form && "saves" in form.dataset) saveAsItChanges();
   if (one("#figures")) followSliders();
