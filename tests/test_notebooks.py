@@ -136,3 +136,14 @@ def test_domains_print_as_a_table():
     head, mood, worry = (line.split() for line in repr(result).splitlines()[-3:])
     assert (head[:2], mood[0]) == (["Domain", "Items"], "mood")
     assert worry[:2] == ["worry", f"{result.summary['domains']['worry']['mean_items']:.2f}"]
+
+
+@pytest.mark.parametrize("columns", ["item", ["item", "model"]])
+@pytest.mark.parametrize("drop", [True, False])
+def test_a_dataframes_index_gives_the_ids(columns, drop):
+    assert ce.load_bank(PHQ.to_frame().set_index(columns, drop=drop)).items == PHQ.items
+
+
+def test_items_that_are_numbered_in_an_index_keep_their_numbers():
+    frame = pd.DataFrame({"item": [7, 3], "a": [2.0, 1.0], "b1": [0.0, 1.0]})
+    assert ce.load_bank(frame.set_index("item")).ids == ["7", "3"]

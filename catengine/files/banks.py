@@ -134,8 +134,10 @@ def _file_source(path: Path) -> _Source:
 
 def _frame_source(frame: "pd.DataFrame") -> _Source:
     """An index of names holds the items' ids, as in R. Bands and a gate hold only for the whole of their bank."""
-    if frame.index.dtype.kind not in "iu":
-        frame = frame.reset_index(names=frame.index.name or "")
+    index = frame.index
+    if index.nlevels > 1 or index.name is not None or index.dtype.kind not in "iu":
+        levels = {str(name or ""): index.get_level_values(n) for n, name in enumerate(index.names)}
+        frame = frame.assign(**{name: values for name, values in levels.items() if name not in frame.columns})
     cells = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
     rows = [(0, [str(name) for name in frame.columns]), *enumerate(([*map(as_text, row)] for row in cells), 1)]
     kept = frame.attrs.get(_NOTES_IN_FRAME)

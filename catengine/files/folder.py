@@ -14,7 +14,7 @@ from catengine.findings import advice
 MANIFEST = ".catengine.json"  # each file's name, the command that wrote it, and its SHA-256
 
 
-def _digest(path: Path) -> str:
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -46,7 +46,7 @@ class OutputFolder:
         return any(_same_file(self.path / name, path) for path in self._inputs)
 
     def _is_untouched(self, name: str, manifest: Mapping[str, list[str]]) -> bool:
-        return (self.path / name).is_file() and manifest.get(name) == [self._command, _digest(self.path / name)]
+        return (self.path / name).is_file() and manifest.get(name) == [self._command, file_digest(self.path / name)]
 
     def check(self, names: Iterable[str]) -> None:
         """Refuse now if the folder cannot be written, or if writing these files would destroy anyone's work."""

@@ -4,13 +4,16 @@ import os
 import shlex
 import shutil
 import subprocess
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from threading import Event, RLock, Thread
 from typing import Any, NamedTuple
 
 from catengine.errors import InputError
+from catengine.files.folder import file_digest
 from catengine.spec.schema import digest_of
 from catengine.workbench.state import Choices, Run, Said, State
 from catengine.workbench.worker import RunCommand, Worker
@@ -22,11 +25,6 @@ class Command(NamedTuple):
     title: str
     stem: str  # of its folders' names
     arguments: tuple[str, ...]
-    edition: str = ""  # of an input that is edited in place
-
-    @property
-    def key(self) -> str:
-        return digest_of([self.arguments, self.edition])
 
 
 @dataclass
@@ -49,8 +47,13 @@ def typed(arguments: list[str]) -> str:
     return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["catengine", *arguments])
 
 
+@lru_cache(64)
+def _digest_at(path: Path, changed: int, size: int) -> str:
+    return file_digest(path)
+
+
 class Bench:
-    """Every result is found by the command that the present choices give, so none can be out of date."""
+    """A result is found by the command that the present choices give and the files it reads, so none is outdated."""
 
     def __init__(self, folder: Path, run_command: RunCommand) -> None:
         try:
@@ -92,16 +95,30 @@ class Bench:
             self._save(self._state.model_copy(update={"choices": chosen, "earlier": earlier}))
 
     def new_folder(self, stem: str) -> str:
-        """Return a name that neither a folder nor an earlier run has."""
-        taken = {run.folder for run in self._state.runs}
-        names = (f"{stem}-{number}" for number in count(1))
-        return next(name for name in names if name not in taken and not os.path.lexists(self.folder / name))
+        """Return a name that no folder has or had: choices and commands may still refer to a removed one."""
+        with self.lock:
+            taken = self._state.folder_names
+            names = (f"{stem}-{number}" for number in count(1))
+            name = next(name for name in names if name not in taken and not os.path.lexists(self.folder / name))
+            self._save(self._state.model_copy(update={"folder_names": (*taken, name)}))
+            return name
+
+    def contents_of(self, words: Iterable[str]) -> str:
+        """Return a digest of the files that are named among a command's words, any of which may be edited by hand."""
+        paths = [Path(os.path.normpath(self.folder / word)) for word in words if "/" in word]
+        paths += [path.with_suffix(".toml") for path in paths if path.name == "bank.csv"]
+        inside = [path for path in paths if path.is_relative_to(self.folder)]
+        found = {path: path.stat() for path in inside if os.path.isfile(path)}  # noqa: PTH113 (a word may be too long)
+        return digest_of([_digest_at(path, stat.st_mtime_ns, stat.st_size) for path, stat in found.items()])
+
+    def _key_of(self, command: Command) -> str:
+        return digest_of([command.arguments, self.contents_of(command.arguments)])
 
     def last_run(self, command: Command | None) -> Run | None:
-        """Return what this command gave, unless its folder has been removed since."""
-        key = command and command.key
+        """Return what this command gave, unless any of its files has been removed since."""
+        key = command and self._key_of(command)
         run = next((run for run in self._state.runs if run.key == key), None)
-        return run if run and (run.outcome.refusal or (self.folder / run.folder).is_dir()) else None
+        return run if run and all((self.folder / run.folder / name).is_file() for name in run.files) else None
 
     def folder_of(self, command: Command | None) -> str | None:
         """Return the folder that this command has written, if it has."""
@@ -120,8 +137,9 @@ class Bench:
             if self.job is None:
                 if not self._worker.is_alive:
                     self._worker = Worker(self.folder, self._run_command)
+                key, folder = self._key_of(command), self.new_folder(command.stem)
                 self.job = Job(command, page)
-                Thread(target=self._run, args=(self.job, self.new_folder(command.stem)), daemon=True).start()
+                Thread(target=self._run, args=(self.job, key, folder), daemon=True).start()
             return self.job
 
     def ensure(self, command: Command, page: str) -> None:
@@ -137,7 +155,7 @@ class Bench:
             raise InputError(run.outcome.refusal.message if run and run.outcome.refusal else "It was cancelled.")
         return run.folder
 
-    def _run(self, job: Job, folder: str) -> None:
+    def _run(self, job: Job, key: str, folder: str) -> None:
         arguments = [*job.command.arguments, "--out", folder]
         outcome = self._worker.run(arguments, job.note_progress)
         with self.lock:
@@ -146,9 +164,10 @@ class Bench:
                     shutil.rmtree(self.folder / folder, ignore_errors=True)
                 else:
                     run = Run(
-                        key=job.command.key,
+                        key=key,
                         line=typed(arguments),
                         folder="" if outcome.refusal else folder,
+                        files=tuple(sorted(path.name for path in (self.folder / folder).glob("[!.]*"))),
                         outcome=outcome,
                     )
                     others = (earlier for earlier in self._state.runs if earlier.key != run.key)

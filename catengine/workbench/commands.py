@@ -1,6 +1,5 @@
 """The command that each step runs, given the user's choices. It is None while an earlier step is lacking."""
 
-import hashlib
 import shlex
 from typing import Any
 
@@ -33,9 +32,9 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if is_set[name]}
 
 
-def command_of(title: str, stem: str, words: list[str], edition: str = "", **options: Any) -> Command:
+def command_of(title: str, stem: str, words: list[str], **options: Any) -> Command:
     flags = [Option(name, list(value) if isinstance(value, tuple) else value) for name, value in given(options).items()]
-    return Command(title, stem, (*words, *(word for flag in flags for word in shlex.split(flag.as_flag()))), edition)
+    return Command(title, stem, (*words, *(word for flag in flags for word in shlex.split(flag.as_flag()))))
 
 
 EXAMPLE = command_of("Generating the example", "example", ["generate", "phq9"])
@@ -135,8 +134,7 @@ def _worded_test(
     if not (bank and folder and wording):
         return None
     texts: dict[str, Any] = {"preview": True} if preview else {"wording": wording}
-    edition = "" if preview else hashlib.sha256((bench.folder / wording).read_bytes()).hexdigest()
-    return command_of(title, stem, [name, bank], edition, protocol=f"{folder}/protocol.toml", **texts, **options)
+    return command_of(title, stem, [name, bank], protocol=f"{folder}/protocol.toml", **texts, **options)
 
 
 def trial(bench: Bench, preview: bool) -> Command | None:

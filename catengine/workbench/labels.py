@@ -16,6 +16,7 @@ from catengine.workbench.pages import DATA_FOLDER
 from catengine.workbench.state import Labels
 
 NO_ANSWER = "none"
+UNCHOSEN = "(nobody chose this answer)"  # stands in for a word between two that the data have
 
 
 def field_of(group: WordedAnswers, key: str) -> str:
@@ -50,7 +51,7 @@ def _in_order(group: WordedAnswers, points: Mapping[str, str]) -> tuple[int | No
                 "correct it in your file and choose the file again."
             )
     codes = range(min(by_points), max(by_points) + 1) if by_points else range(0)
-    words = [by_points.get(code, f"Answer {code}") for code in codes]  # nobody may have chosen one in between
+    words = [by_points.get(code, f"{code} {UNCHOSEN}") for code in codes]
     return min(codes, default=None), words, [word for word, value in chosen.items() if value == NO_ANSWER]
 
 

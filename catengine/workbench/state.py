@@ -48,9 +48,10 @@ class Outcome(Frozen):
 
 
 class Run(Frozen):
-    key: str  # that of its `Command`
+    key: str  # of its command, and the files that it read
     line: str  # as it is typed in a terminal
     folder: str
+    files: tuple[str, ...] = ()
     outcome: Outcome
 
 
@@ -71,7 +72,23 @@ class Labels(Frozen):
     missing: tuple[str, ...] = ()
 
 
-class Choices(Frozen):
+class Exploration(Frozen):
+    """The choices of step 3 that hold for one bank only."""
+
+    people: Literal["file", "generated"] | None = None
+    max_items: int | None = None
+    cut_sum: int | None = None
+    target: Target | None = None
+
+
+class Worded(Frozen):
+    """A wording file, and each item's answers as the data named them when it was begun."""
+
+    path: str
+    answers_in_data: dict[str, tuple[str, ...]]
+
+
+class Choices(Exploration):
     """Paths start from the workbench's folder. A name that is also an option's has that option's meaning."""
 
     data: str = ""
@@ -97,14 +114,11 @@ class Choices(Frozen):
     drop: tuple[str, ...] = ()
     latent: Literal["floor", "estimated", "normal"] | None = None
 
-    people: Literal["file", "generated"] | None = None
-    max_items: int | None = None
     se: float = 0.3
-    cut_sum: int | None = None
-    target: Target | None = None
+    explored: dict[str, Exploration] = {}  # for the banks that were left, by their value of `shipped`
 
     wordings: dict[str, str] = {}  # each bank's file
-    worded_lately: tuple[str, ...] = ()  # those of the present data's banks, the latest last
+    worded_lately: tuple[Worded, ...] = ()  # those of the present data's banks, the latest last
     email: str = ""
     flags_watched: bool = False
 
@@ -116,12 +130,20 @@ class Choices(Frozen):
     def is_checked(self) -> bool:
         return self.checked_as == self.reading_digest
 
+    def with_bank(self, shipped: str) -> Self:
+        """Go to a shipped bank, or with "" to the user's own, and take up its exploration where it was left."""
+        present = Exploration(**{name: getattr(self, name) for name in Exploration.model_fields})
+        explored = self.explored | {self.shipped: present}
+        resumed = explored.pop(shipped, Exploration())
+        return self.model_copy(update=dict(resumed) | {"shipped": shipped, "explored": explored})
+
 
 class State(Frozen):
     format: Literal[1] = 1
     choices: Choices = Choices()
     earlier: tuple[Choices, ...] = ()  # for the other files that were used, the latest last
     runs: tuple[Run, ...] = ()
+    folder_names: tuple[str, ...] = ()  # all that were ever given out
 
     @classmethod
     def read(cls, folder: Path) -> Self:

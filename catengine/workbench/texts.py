@@ -1,7 +1,6 @@
 """The wording file of the present bank. It is the only copy of the texts, so it can also be edited by hand."""
 
 from pathlib import PurePosixPath
-from typing import Any
 
 import tomli_w
 
@@ -16,7 +15,8 @@ from catengine.spec.schema import Frozen, name_key
 from catengine.spec.wording import Link
 from catengine.workbench import commands
 from catengine.workbench.bench import Bench
-from catengine.workbench.state import Said
+from catengine.workbench.labels import UNCHOSEN
+from catengine.workbench.state import Said, Worded
 from catengine.workbench.table import data_table
 
 _WORDS_IN_A_QUESTION = 3  # a column's heading with fewer is a name
@@ -67,45 +67,63 @@ def write(bench: Bench, path: str, draft: Draft) -> None:
     write_files(bench.folder / PurePosixPath(path).parent, {FILE_NAME: tomli_w.dumps(draft.model_dump(mode="json"))})
 
 
-def adopt(bench: Bench, draft: Draft, folder: str | None = None) -> str:
+def _answers_in_data(bench: Bench, bank: Bank) -> dict[str, tuple[str, ...]]:
+    """Return each item's answers as the data name them, in the order of their points. Numbers have no names."""
+    file = "" if bench.choices.shipped else bench.choices.labels.file
+    labels = reading_aids(bench.folder / file)["labels"] if file else {}
+    by_key = {name_key(name): words for name, words in labels.items()}
+    return {item.id: by_key.get(name_key(item.id), item.options) for item in bank.all_items}
+
+
+def adopt(bench: Bench, bank: Bank, draft: Draft, folder: str | None = None) -> str:
     """Make this the present bank's wording, in a new folder unless a command has made one."""
     path = f"{folder or bench.new_folder('wording')}/{FILE_NAME}"
     write(bench, path, draft)
     bench.choose(wordings=bench.choices.wordings | {commands.bank_name(bench) or "": path})
     if not bench.choices.shipped:
-        bench.choose(worded_lately=(*bench.choices.worded_lately, path))
+        worded = Worded(path=path, answers_in_data=_answers_in_data(bench, bank))
+        bench.choose(worded_lately=(*bench.choices.worded_lately, worded))
     return path
+
+
+def _worded_lately(bench: Bench) -> list[Worded]:
+    return [worded for worded in bench.choices.worded_lately if (bench.folder / worded.path).is_file()]
 
 
 def _first_draft(bench: Bench, bank: Bank) -> Draft:
     """Start from the file's own headings and words, and from what was written for this file's earlier banks."""
-    choices = bench.choices
-    draft = Draft()
-    written: dict[str, ItemDraft] = {}
-    for path in () if choices.shipped else choices.worded_lately:
-        if (bench.folder / path).is_file():
-            draft = read(bench, path)
-            written |= {name: item for name, item in draft.of_items(bank).items() if item.text}
-    described = {} if choices.shipped else data_table(bench).descriptions
-    questions = {name_key(name): described.get(name) or name for name in choices.items or ()}
+    described = data_table(bench).descriptions
+    questions = {name_key(name): described.get(name) or name for name in bench.choices.items or ()}
     headings = {key: text for key, text in questions.items() if len(text.split()) >= _WORDS_IN_A_QUESTION}
-    words: dict[str, Any] = {}
-    if choices.labels.file and not choices.shipped:
-        words = {
-            name_key(name): labels
-            for name, labels in reading_aids(bench.folder / choices.labels.file)["labels"].items()
-        }
-    items = {}
-    for item in bank.all_items:
-        earlier = written.get(item.id, ItemDraft(text=headings.get(name_key(item.id), "")))
-        items[item.id] = ItemDraft(text=earlier.text, options=words.get(name_key(item.id), earlier.options))
-    return draft.model_copy(update={"items": items})
+    texts = {item.id: headings.get(name_key(item.id), "") for item in bank.all_items}
+    in_data = _answers_in_data(bench, bank)
+    answers = dict(in_data)
+    draft = Draft()
+    for worded in _worded_lately(bench):
+        draft = read(bench, worded.path)
+        for name, item in draft.of_items(bank).items():
+            texts[name] = item.text or texts[name]
+            if worded.answers_in_data.get(name) == in_data[name]:  # or else they were written for other points
+                answers[name] = item.options
+    items = {name: ItemDraft(text=texts[name], options=answers[name]) for name in texts}
+    return draft.model_copy(update={"options": (), "items": items})
 
 
 def path_of(bench: Bench, bank: Bank) -> str:
-    """Return the present bank's wording file, which is begun if there is none."""
+    """Return the present bank's wording file. It is begun if there is none, or if the data have a later one."""
     with bench.lock:
-        return commands.wording_file(bench) or adopt(bench, _first_draft(bench, bank))
+        path = commands.wording_file(bench)
+        if bench.choices.shipped:
+            return path or adopt(bench, bank, Draft(items=Draft().of_items(bank)))
+        if path and [worded.path for worded in _worded_lately(bench)][-1:] == [path]:
+            return path
+        return adopt(bench, bank, _first_draft(bench, bank))
+
+
+def _is_reordered(options: tuple[str, ...], in_data: tuple[str, ...]) -> bool:
+    places = {name_key(word): place for place, word in enumerate(in_data)}
+    order = [places[key] for key in map(name_key, options) if key in places]
+    return order != sorted(order)
 
 
 def require_complete(bench: Bench, bank: Bank) -> None:
@@ -113,13 +131,19 @@ def require_complete(bench: Bench, bank: Bank) -> None:
     path = path_of(bench, bank)
     draft = read(bench, path)
     items = draft.of_items(bank)
+    in_data = _answers_in_data(bench, bank)
     needed = [name for name, given in (("the title", draft.title), ("the help text", draft.help.text)) if not given]
     needed += [f"the question {name}" for name, item in items.items() if not item.text]
     for item in bank.all_items:
-        if len(items[item.id].options) != len(item.codes):
+        options = items[item.id].options
+        if len(options) != len(item.codes):
             needed.append(f"exactly {len(item.codes)} answers for {item.id}")
+        elif _is_reordered(options, in_data[item.id]):
+            needed.append(f"the answers of {item.id} in the order of their points ({'; '.join(in_data[item.id])})")
+        needed += [f"words in place of “{option}”" for option in options if UNCHOSEN in option]
     if needed:
-        raise InputError(Finding("wording_incomplete", f"The wording still needs {listed(needed, 6)}."))
+        missing = listed(list(dict.fromkeys(needed)), 6)
+        raise InputError(Finding("wording_incomplete", f"The wording still needs {missing}."))
     wording_for(bank, bench.folder / path)
 
 

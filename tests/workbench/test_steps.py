@@ -2,38 +2,14 @@
 
 import io
 import json
-import re
 import zipfile
 
-import numpy as np
 import pandas as pd
 import pytest
 from cards import wording_text
-from support import generated
+from researching import ANSWERS, WORDS, as_file, designed, word_fields, worded
 
 import catengine as ce
-
-GAD = ce.load_bank("gad7")
-ANSWERS = generated(GAD, 500, theta=np.linspace(-1, 2.3, 500))
-WORDS = ["Never", "Seldom", "Often", "Always"]
-
-
-def as_file(table, encoding="utf-8", **options):
-    return table.to_csv(index=False, **options).encode(encoding)
-
-
-def word_fields(researcher):
-    return dict(re.findall(r'<label>([^<]+) <select name="(points-\w+)"', researcher.client.get("data").text))
-
-
-def designed(researcher):
-    researcher.send("bank", shipped="gad7")
-    assert "meets its targets" in researcher.send("explore", action="design")
-
-
-def worded(researcher):
-    questions = {f"text-{n}": f"<b>Question {n}</b>" for n in range(7)}
-    return researcher.send("wording", action="next", title="Worry", help="Call us", phone="0800 12", **questions)
 
 
 @pytest.mark.parametrize(
@@ -176,8 +152,8 @@ def test_the_services_folder_serves_by_itself(researcher, tmp_path):
     researcher.send("wording", {"file": ("w.toml", wording_text(ce.load_bank("phq9")))}, action="import")
     assert "nobody would be told of a flag" in researcher.send("download", action="service")
     researcher.send("download", action="service", flags_watched="on")
-    zipfile.ZipFile(io.BytesIO(researcher.client.get("files/service-1.zip").content)).extractall(tmp_path / "it")
-    context = ce.create_app(tmp_path / "it/service-1/site.toml").state.context
+    zipfile.ZipFile(io.BytesIO(researcher.client.get("files/service-2.zip").content)).extractall(tmp_path / "it")
+    context = ce.create_app(tmp_path / "it/service-2/site.toml").state.context
     context.close()
     (test,) = context.tests.values()
     assert test.protocol == ce.load_protocol(researcher.bench.folder / "design-1/protocol.toml")

@@ -37,11 +37,9 @@ def take_bank(bench: TheBench, form: Form) -> Response:
         if name := text(form, "shipped"):
             if name not in shipped("bank"):
                 raise InputError("That is none of the shipped banks.")
-            if name != bench.choices.shipped:
-                bench.choose(shipped=name, people=None, cut_sum=None, max_items=None, target=None)
+            bench.choose(**dict(bench.choices.with_bank(name)))
             return "explore"
-        if bench.choices.shipped:
-            bench.choose(shipped="", people=None, cut_sum=None, max_items=None, target=None)
+        bench.choose(**dict(bench.choices.with_bank("")))
         take_answer(bench, form)
         if restored := text(form, "restore"):
             bench.choose(drop=[item for item in bench.choices.drop if item != restored])

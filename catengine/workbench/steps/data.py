@@ -27,7 +27,7 @@ router = APIRouter()
 
 def _first_choices(bench: Bench, data: str) -> Choices:
     """A file with the present one's columns, such as a corrected copy, starts from the present choices."""
-    carried = bench.choices.model_copy(update={"data": data, "is_example": False, "as_is": False, "shipped": ""})
+    carried = bench.choices.with_bank("").model_copy(update={"data": data, "is_example": False, "as_is": False})
     with suppress(InputError):
         if bench.choices.data and data_table(bench).headers == data_table(bench, carried).headers:
             return carried
@@ -43,7 +43,8 @@ def sheet_of(bench: Bench) -> Sheet:
 def _view(bench: Bench) -> dict[str, Any]:
     sheet, choices = sheet_of(bench), bench.choices
     columns = {name: answers_in(sheet, name) for name in sheet.candidates}
-    items = likely_items(sheet) if choices.items is None else [name for name in choices.items if name in columns]
+    ticked = [*likely_items(sheet), *choices.reverse, *choices.critical] if choices.items is None else choices.items
+    items = [name for name in dict.fromkeys(ticked) if name in columns]
     head = sheet.table.frame.head(_ROWS_SHOWN)
     groups = []
     for group in worded_answers(sheet, items):
@@ -86,10 +87,8 @@ def _save(bench: Bench, form: FormData) -> None:
     with bench.lock:
         before = bench.choices
         bench.choose(**changes)
-        if any(
-            getattr(bench.choices, name) != getattr(before, name) for name in ("id", "long", "sheet")
-        ):  # the columns may be others now
-            bench.choose(items=None, reverse=(), critical=())
+        if any(getattr(bench.choices, name) != getattr(before, name) for name in ("id", "long", "sheet")):
+            bench.choose(items=None)  # the columns may be others now
 
 
 def _check(bench: Bench) -> str | None:
@@ -103,8 +102,9 @@ def _check(bench: Bench) -> str | None:
     bench.choose(labels=labels.labels_for(bench, worded_answers(sheet, items)))
     reading = commands.reading_options(bench, commands.reading(bench)).resolved
     read_answers(data_table(bench), reading, last_code=bench.choices.last_code)
-    ids = set(map(id_of_column, items))
-    bench.choose(checked_as=bench.choices.reading_digest, drop=[item for item in bench.choices.drop if item in ids])
+    droppable = {id_of_column(name) for name in items if name not in bench.choices.critical}
+    dropped = [item for item in bench.choices.drop if item in droppable]
+    bench.choose(checked_as=bench.choices.reading_digest, drop=dropped)
     return "bank"
 
 

@@ -31,6 +31,7 @@ def download_page(bench: TheBench) -> Response:
         bench,
         "download",
         protocol=load_protocol(bench.folder / folder / "protocol.toml"),
+        bank=bank,
         lacking=texts.lacking(bench, bank),
         kinds=commands.DOWNLOADS,
         runs={kind: bench.last_run(commands.download(bench, kind)) for kind in commands.DOWNLOADS},
@@ -44,9 +45,10 @@ def take_download(bench: TheBench, form: Form) -> Response:
         bench.choose(email=text(form, "email"), flags_watched="flags_watched" in form)
         if action not in commands.DOWNLOADS:
             return None
-        command = commands.download(bench, action)
-        if command is None:
+        bank, command = commands.load(bench), commands.download(bench, action)
+        if bank is None or command is None:
             raise InputError("Finish steps 3 and 4 first.")
+        texts.require_complete(bench, bank)
         bench.ensure(command, "download")
         return f"download#{action}"
 

@@ -22,14 +22,15 @@ router = APIRouter()
 
 
 @lru_cache(1)
-def _rehearsal(bank: str, responses: Path | None, reading: str) -> Rehearsal:
+def _rehearsal(bank: str, responses: Path | None, reading: str, contents: str) -> Rehearsal:
     return Rehearsal(bank, responses, ReadingOptions.model_validate_json(reading))
 
 
 def _rehearsal_of(bench: Bench) -> Rehearsal:
     file, options = commands.people(bench)
     reading = commands.reading_options(bench, options).model_dump_json(exclude_defaults=True)
-    return _rehearsal(commands.bank_place(bench), bench.folder / file[0] if file else None, reading)
+    contents = bench.contents_of([commands.bank_name(bench) or "", *file])
+    return _rehearsal(commands.bank_place(bench), bench.folder / file[0] if file else None, reading, contents)
 
 
 @router.get("/figures")

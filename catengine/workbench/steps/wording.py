@@ -34,7 +34,7 @@ def wording_page(bench: TheBench) -> Response:
         path = texts.path_of(bench, bank)
         draft = texts.read(bench, path)
     except InputError as error:  # it was edited by hand
-        return page(bench, "wording", bank=None, problem=Said.of(error.message))
+        return page(bench, "wording", bank=None, problem=Said.of(error.message + " Correct that file, or delete it."))
     items = draft.of_items(bank)
     shared = draft.options if any(draft.options) else _shared_answers(items)
     phone = next((link.label for link in draft.help.links if link.url.startswith("tel:")), "")
@@ -70,14 +70,15 @@ def _import(bench: Bench, bank: Bank, form: FormData) -> None:
     source = keep_upload(bench, form)
     if source.lower().endswith(".toml"):
         draft = texts.read(bench, source)
-        texts.adopt(bench, draft.model_copy(update={"items": draft.of_items(bank)}))
+        texts.adopt(bench, bank, draft.model_copy(update={"items": draft.of_items(bank)}))
         return
     options: dict[str, Any] = {"in_order": "in_order" in form, "language": text(form, "language_to_take")}
     words = ["wording", commands.bank_name(bench) or "", "--from", source]
     typed = texts.read(bench, texts.path_of(bench, bank))
     folder = bench.run_now(commands.command_of("The import", "wording", words, **options), "wording")
     taken = texts.read(bench, f"{folder}/{FILE_NAME}")
-    texts.adopt(bench, taken.model_copy(update={"title": typed.title or taken.title, "help": typed.help}), folder)
+    taken = taken.model_copy(update={"title": typed.title or taken.title, "help": typed.help})
+    texts.adopt(bench, bank, taken, folder)
 
 
 @router.post("/wording")
