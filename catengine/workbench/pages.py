@@ -1,6 +1,6 @@
 """What the steps' routes share: how a page is rendered, and how its form is taken."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from functools import partial
 from itertools import count
 from pathlib import Path, PureWindowsPath
@@ -13,7 +13,7 @@ from starlette.datastructures import FormData, UploadFile
 
 from catengine.errors import InputError
 from catengine.files.output import write_files
-from catengine.spec.schema import digest_of
+from catengine.spec.schema import digest_of, name_key
 from catengine.workbench import commands
 from catengine.workbench.bench import Bench
 from catengine.workbench.guard import MAX_UPLOAD, TOO_LARGE
@@ -45,7 +45,12 @@ def _as_words(item: str) -> str:
     return item.replace("_", " ") if item.count("_") > 1 else item
 
 
-TEMPLATES.filters["as_words"] = _as_words
+def _other_than(columns: Iterable[str], items: Iterable[str]) -> list[str]:
+    keys = set(map(name_key, items))
+    return [column for column in columns if name_key(column) not in keys]
+
+
+TEMPLATES.filters.update(as_words=_as_words, other_than=_other_than)
 
 
 async def _bench(request: Request) -> Bench:

@@ -1,6 +1,7 @@
 """The wording file of the present bank. It is the only copy of the texts, so it can also be edited by hand."""
 
 from pathlib import PurePosixPath
+from typing import Self
 
 import tomli_w
 
@@ -48,6 +49,17 @@ class Draft(Loose):
     help: HelpDraft = HelpDraft()
     items: dict[str, ItemDraft] = {}
 
+    def with_shared_answers(self) -> Self:
+        """Return the same wording, in which items with the usual answers have none of their own."""
+        own = [item.options if any(item.options) else () for item in self.items.values()]
+        usual = max(own, key=own.count) if own and all(own) else ()
+        shared = self.options if any(self.options) else usual
+        items = {
+            name: item.model_copy(update={"options": () if options == shared else options})
+            for (name, item), options in zip(self.items.items(), own, strict=True)
+        }
+        return self.model_copy(update={"options": shared, "items": items})
+
     def of_items(self, bank: Bank) -> dict[str, ItemDraft]:
         """Return the texts of a bank's items, each with its answers."""
         by_key = {name_key(name): item for name, item in self.items.items()}
@@ -90,23 +102,36 @@ def _worded_lately(bench: Bench) -> list[Worded]:
     return [worded for worded in bench.choices.worded_lately if (bench.folder / worded.path).is_file()]
 
 
+def _keys(words: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(name_key, words))
+
+
 def _first_draft(bench: Bench, bank: Bank) -> Draft:
-    """Start from the file's own headings and words, and from what was written for this file's earlier banks."""
+    """Start from the file's own headings and words, and from what was written for this file's earlier banks.
+
+    Answers that were written hold only for data that have the same words with the same points.
+    """
     described = data_table(bench).descriptions
     questions = {name_key(name): described.get(name) or name for name in bench.choices.items or ()}
-    headings = {key: text for key, text in questions.items() if len(text.split()) >= _WORDS_IN_A_QUESTION}
-    texts = {item.id: headings.get(name_key(item.id), "") for item in bank.all_items}
-    in_data = _answers_in_data(bench, bank)
-    answers = dict(in_data)
+    texts = {key: text for key, text in questions.items() if len(text.split()) >= _WORDS_IN_A_QUESTION}
+    shared_answers: dict[tuple[str, ...], tuple[str, ...]] = {}  # by the data's words
+    own_answers: dict[tuple[str, tuple[str, ...]], tuple[str, ...]] = {}  # by the item and the data's words
     draft = Draft()
     for worded in _worded_lately(bench):
-        draft = read(bench, worded.path)
-        for name, item in draft.of_items(bank).items():
-            texts[name] = item.text or texts[name]
-            if worded.answers_in_data.get(name) == in_data[name]:  # or else they were written for other points
-                answers[name] = item.options
-    items = {name: ItemDraft(text=texts[name], options=answers[name]) for name in texts}
-    return draft.model_copy(update={"options": (), "items": items})
+        draft = read(bench, worded.path).with_shared_answers()
+        by_key = {name_key(name): item for name, item in draft.items.items()}
+        for name, words in worded.answers_in_data.items():
+            item = by_key.get(name_key(name), ItemDraft())
+            if item.text:
+                texts[name_key(name)] = item.text
+            own_answers[name_key(name), _keys(words)] = item.options
+            if not item.options:
+                shared_answers[_keys(words)] = draft.options
+    items = {}
+    for name, words in _answers_in_data(bench, bank).items():
+        options = own_answers.get((name_key(name), _keys(words))) or shared_answers.get(_keys(words)) or words
+        items[name] = ItemDraft(text=texts.get(name_key(name), ""), options=options)
+    return draft.model_copy(update={"options": (), "items": items}).with_shared_answers()
 
 
 def path_of(bench: Bench, bank: Bank) -> str:
@@ -122,7 +147,7 @@ def path_of(bench: Bench, bank: Bank) -> str:
 
 def _is_reordered(options: tuple[str, ...], in_data: tuple[str, ...]) -> bool:
     places = {name_key(word): place for place, word in enumerate(in_data)}
-    order = [places[key] for key in map(name_key, options) if key in places]
+    order = [places[key] for key in _keys(options) if key in places]
     return order != sorted(order)
 
 

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from researching import ANSWERS, WORDS, as_file, designed, word_fields, worded
+from support import generated
 
 import catengine as ce
 
@@ -113,3 +114,40 @@ def test_a_look_at_a_shipped_bank_loses_nothing_and_says_that_the_ticks_do_not_c
     assert researcher.fields("explore")["cut_sum"] == ["10"]
     researcher.send("bank", action="calibrate")
     assert "Your screener, for a total of 12 or more" in researcher.read("explore")
+
+
+@pytest.mark.parametrize("is_worded_first", [True, False])
+def test_an_item_that_is_put_back_follows_the_shared_answers(researcher, is_worded_first):
+    calibrated(researcher)
+    if is_worded_first:
+        researcher.send("wording", action="save", options="D\nC\nB\nA")
+    researcher.send("bank", answer='{"drop": ["gad2"]}')
+    researcher.send("wording", action="save", options="A\nB\nC\nD", **{"options-5": "W\nX\nY\nZ"})
+    researcher.send("bank", restore="gad2")
+    fields = researcher.fields("wording")
+    assert fields["options"] == "A\nB\nC\nD"
+    assert [fields[f"options-{n}"] for n in range(7)] == [""] * 6 + ["W\nX\nY\nZ"]
+
+
+def test_a_translation_outlasts_a_corrected_capital_and_reaches_an_item_that_was_dropped(researcher):
+    words = ANSWERS.map(WORDS.__getitem__)
+    researcher.upload(as_file(words.replace("Often", "often")))
+    give_points(researcher, {"Never": 0, "Seldom": 1, "often": 2, "Always": 3})
+    researcher.read("wording")
+    researcher.send("bank", answer='{"drop": ["gad1"]}')
+    researcher.send("wording", action="save", options="Nooit\nZelden\nVaak\nAltijd")
+    calibrated(researcher, as_file(words))
+    researcher.send("bank", restore="gad1")
+    fields = researcher.fields("wording")
+    assert fields["options"] == "Nooit\nZelden\nVaak\nAltijd" and not any(fields[f"options-{n}"] for n in range(7))
+
+
+def test_ticks_hold_whatever_the_headings_letter_case(researcher):
+    answers = generated(ce.load_bank("phq9"), 300)
+    researcher.upload(as_file(answers))
+    researcher.send("data", action="check", critical=["phq9"])
+    (researcher.bench.folder / "data/answers.csv").write_bytes(as_file(answers.rename(columns=str.upper)))
+    assert researcher.fields("data")["critical"] == ["PHQ9"]
+    researcher.send("data", action="check")
+    page = researcher.send("bank", shipped="phq9")
+    assert "flagged if endorsed: phq9" in page and "does not count" not in page

@@ -1,5 +1,6 @@
 """Step 1: a file, and which of its columns are items."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +15,7 @@ from catengine.inputs.reading import Reading
 from catengine.inputs.rows.sheet import Sheet
 from catengine.inputs.survey import answers_in, likely_items, worded_answers
 from catengine.jobs.bank import GENERATED_FILE
-from catengine.spec.schema import names_of
+from catengine.spec.schema import name_key, names_of
 from catengine.workbench import commands, labels
 from catengine.workbench.bench import Bench
 from catengine.workbench.pages import Form, TheBench, keep_upload, page, take, take_answer, text
@@ -40,11 +41,17 @@ def sheet_of(bench: Bench) -> Sheet:
     return Sheet.of(data_table(bench), Reading.checked(options, "This form"))
 
 
+def _as_spelt_in(columns: Iterable[str], ticked: Iterable[str]) -> list[str]:
+    """Return the columns that were ticked. As in the commands, letter case does not count."""
+    keys = set(map(name_key, ticked))
+    return [column for column in columns if name_key(column) in keys]
+
+
 def _view(bench: Bench) -> dict[str, Any]:
     sheet, choices = sheet_of(bench), bench.choices
     columns = {name: answers_in(sheet, name) for name in sheet.candidates}
     ticked = [*likely_items(sheet), *choices.reverse, *choices.critical] if choices.items is None else choices.items
-    items = [name for name in dict.fromkeys(ticked) if name in columns]
+    items = _as_spelt_in(columns, ticked)
     head = sheet.table.frame.head(_ROWS_SHOWN)
     groups = []
     for group in worded_answers(sheet, items):
@@ -59,6 +66,8 @@ def _view(bench: Bench) -> dict[str, Any]:
         ],
         "columns": columns,
         "items": items,
+        "reverse": _as_spelt_in(columns, choices.reverse),
+        "critical": _as_spelt_in(columns, choices.critical),
         "groups": groups,
     }
 

@@ -19,12 +19,6 @@ from catengine.workbench.state import Said
 router = APIRouter()
 
 
-def _shared_answers(items: dict[str, texts.ItemDraft]) -> tuple[str, ...]:
-    """Return the answers that most items have."""
-    options = [item.options for item in items.values()]
-    return max(options, key=options.count) if all(options) else ()
-
-
 @router.get("/wording")
 def wording_page(bench: TheBench) -> Response:
     bank = commands.load(bench)
@@ -36,7 +30,7 @@ def wording_page(bench: TheBench) -> Response:
     except InputError as error:  # it was edited by hand
         return page(bench, "wording", bank=None, problem=Said.of(error.message + " Correct that file, or delete it."))
     items = draft.of_items(bank)
-    shared = draft.options if any(draft.options) else _shared_answers(items)
+    shared = draft.model_copy(update={"items": items}).with_shared_answers().options
     phone = next((link.label for link in draft.help.links if link.url.startswith("tel:")), "")
     values: dict[str, object] = {"draft": draft, "items": items, "shared": shared, "phone": phone, "path": path}
     values["imported"] = bench.run_into(path.partition("/")[0])
