@@ -115,7 +115,7 @@ class Keying:
                 "{reverse}. "
             )
             return Finding("items_disagree", message + if_right_as_it_is())
-        critical = {item.id for item in bank.items if item.critical is not None}
+        critical = set(bank.critical_ids)
         is_critical = np.isin(self.answers.ids, list(critical))
         if not _are_new(self.answers).all() or (is_critical & self.directions.rising).any():
             return None

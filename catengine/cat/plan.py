@@ -78,7 +78,7 @@ class Plan(ItemRules):
     def critical_to_ask(self) -> list[str]:
         """The ids of the critical items that every test asks."""
         are_asked = self.protocol.ask_critical or self.asks_everything
-        return [item.id for item in self.bank.items if item.critical is not None and are_asked]
+        return self.bank.critical_ids if are_asked else []
 
     @cached_property
     def flagging_codes(self) -> dict[str, list[int]]:

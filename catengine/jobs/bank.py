@@ -60,7 +60,7 @@ def export_bank(name: str, layout: str, *, loading: BankOptions) -> Export:
     features = {
         "answer codes": bank.declares_codes,
         "parameters per group": bool(bank.groups),
-        "critical items": any(item.critical is not None for item in bank.items),
+        "critical items": bool(bank.critical_ids),
         "distribution of θ": bank.about.latent is not None,
         "mark as failed": bool(bank.failure),
     }

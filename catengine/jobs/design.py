@@ -8,7 +8,6 @@ from catengine.designer.result import SUBGROUP_COLUMNS
 from catengine.designer.short_form import short_form as best_short_form
 from catengine.display.text import paragraph
 from catengine.files.banks import load_bank
-from catengine.files.protocols import load_protocol
 from catengine.findings import joined
 from catengine.jobs.result import QUIET, JobResult, Listener
 from catengine.jobs.shared import ReadingOptions, as_text, describe
@@ -42,6 +41,6 @@ def short_form(
 ) -> JobResult:
     """Choose a fixed short form, and give its sum-score table."""
     loaded = load_bank(bank, **loading.for_loading)
-    result = best_short_form(loaded, length, blueprint=load_protocol(blueprint) if blueprint else (), **options)
+    result = best_short_form(loaded, length, blueprint=blueprint or (), **options)
     blocks = [describe(loaded), paragraph(result.conclusion), as_text(result.sum_scores)]
     return JobResult.of(result, blocks)

@@ -347,7 +347,7 @@ def calibration_page(result: Calibration) -> Page:
         _suggest_domains(page, result.scale)
     else:
         _items_that_matter(page, result.problems)
-    if all(item.critical is None for item in result.bank.items):
+    if not result.bank.critical_ids:
         page.text(advice("No item is marked critical, so no answer raises a flag. To mark one, give {critical}."))
     if result.has_domains:
         _correlations(page, result)

@@ -149,6 +149,11 @@ class Bank(Frozen):
         return [item.id for item in self.items]
 
     @property
+    def critical_ids(self) -> list[str]:
+        """The critical ones among the items that count."""
+        return [item.id for item in self.items if item.critical is not None]
+
+    @property
     def all_items(self) -> list[Item | PretestItem]:
         """The items that count, and then the pretest items."""
         return [*self.items, *self.pretest]

@@ -1,5 +1,6 @@
 """A workbench's folder: its state, and the command that is running in it."""
 
+import json
 import os
 import shlex
 import shutil
@@ -124,6 +125,9 @@ class Bench:
         """Return the folder that this command has written, if it has."""
         run = self.last_run(command)
         return run.folder if run and not run.outcome.refusal else None
+
+    def summary_in(self, folder: str) -> Any:
+        return json.loads((self.folder / folder / "summary.json").read_text("utf-8"))
 
     def run_into(self, folder: str) -> Run | None:
         """Return the run that wrote this folder."""

@@ -68,8 +68,10 @@ def calibration(bench: Bench) -> Command | None:
 
 def bank_name(bench: Bench) -> str | None:
     """Return the shipped bank that was chosen, or the file of the calibrated one."""
+    if bench.choices.shipped:
+        return bench.choices.shipped
     folder = bench.folder_of(calibration(bench))
-    return bench.choices.shipped or (folder and f"{folder}/bank.csv")
+    return folder and f"{folder}/bank.csv"
 
 
 def bank_place(bench: Bench) -> str:

@@ -60,15 +60,15 @@ class Draft(Loose):
         }
         return self.model_copy(update={"options": shared, "items": items})
 
-    def of_items(self, bank: Bank) -> dict[str, ItemDraft]:
-        """Return the texts of a bank's items, each with its answers."""
+    def for_bank(self, bank: Bank) -> Self:
+        """Return this wording with just a bank's items, each with its answers."""
         by_key = {name_key(name): item for name, item in self.items.items()}
         drafts = {}
         for item in bank.all_items:
             draft = by_key.get(name_key(item.id), ItemDraft())
             options = next((labels for labels in (draft.options, self.options, item.options) if any(labels)), ())
             drafts[item.id] = draft.model_copy(update={"options": options})
-        return drafts
+        return self.model_copy(update={"items": drafts})
 
 
 def read(bench: Bench, path: str) -> Draft:
@@ -139,7 +139,7 @@ def path_of(bench: Bench, bank: Bank) -> str:
     with bench.lock:
         path = commands.wording_file(bench)
         if bench.choices.shipped:
-            return path or adopt(bench, bank, Draft(items=Draft().of_items(bank)))
+            return path or adopt(bench, bank, Draft().for_bank(bank))
         if path and [worded.path for worded in _worded_lately(bench)][-1:] == [path]:
             return path
         return adopt(bench, bank, _first_draft(bench, bank))
@@ -154,8 +154,8 @@ def _is_reordered(options: tuple[str, ...], in_data: tuple[str, ...]) -> bool:
 def require_complete(bench: Bench, bank: Bank) -> None:
     """Refuse a wording that no patient could be given, in the form's own words where it can."""
     path = path_of(bench, bank)
-    draft = read(bench, path)
-    items = draft.of_items(bank)
+    draft = read(bench, path).for_bank(bank)
+    items = draft.items
     in_data = _answers_in_data(bench, bank)
     needed = [name for name, given in (("the title", draft.title), ("the help text", draft.help.text)) if not given]
     needed += [f"the question {name}" for name, item in items.items() if not item.text]

@@ -399,8 +399,8 @@ def _scale_blocks(scale: ScaleAnalysis) -> list[str]:
     if problems:
         blocks.append(aligned(problems))
     lines = [criterion.as_line() for criterion in scale.verdict]
-    critical = [item.id for item in scale.bank.items if item.critical is not None]
-    lines.append(("Critical items", ", ".join(critical) or advice("none, so no answer raises a flag; see {critical}")))
+    critical = ", ".join(scale.bank.critical_ids)
+    lines.append(("Critical items", critical or advice("none, so no answer raises a flag; see {critical}")))
     if scale.simulation:
         lines.append(("Adaptive", dict(scale.simulation.lines())["Items asked"]))
     return [*blocks, aligned(lines + linking_lines(scale.bank, scale.agreement))]

@@ -17,7 +17,7 @@ _SCALES = re.compile(
 
 def unmarked_self_harm(bank: Bank, sheet: Sheet) -> list[Finding]:
     """Judge by the items' names and by any question texts. Names such as q1 give no sign."""
-    if any(item.critical is not None for item in bank.items):
+    if bank.critical_ids:
         return []
     texts = {name_key(name): text for name, text in (sheet.table.descriptions | sheet.reading.questions).items()}
     described = {item.id: f"{item.id} {item.label} {texts.get(name_key(item.id), '')}" for item in bank.items}

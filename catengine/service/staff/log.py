@@ -1,7 +1,5 @@
 """The routes that show and export the audit log."""
 
-import csv
-import io
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -10,9 +8,9 @@ from fastapi import APIRouter, Form, Query
 from fastapi.responses import Response, StreamingResponse
 from pydantic import BaseModel, Field
 
-from catengine.inputs.cells import guarded
 from catengine.service.staff.accounts import Accounts
 from catengine.service.staff.listings import MAX_NUMBER, PAGE, PLAIN
+from catengine.service.staff.spreadsheets import BYTE_ORDER_MARK, csv_lines
 from catengine.service.staff.visitor import Administrator, Staff
 from catengine.service.tables import AUDIT
 
@@ -44,12 +42,6 @@ def _entries(staff: Staff, filters: LogFilters, before: int, most: int) -> list[
     return staff.access.rows(query.order_by(AUDIT.c.number.desc()).limit(most))
 
 
-def _as_csv(rows: list[Any]) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows(["" if cell is None else guarded(str(cell)) for cell in row] for row in rows)
-    return text.getvalue()
-
-
 @router.get("/log")
 def audit_log(staff: Administrator, filters: Annotated[LogFilters, Query()]) -> Response:
     staff.did("viewed", "the audit log")
@@ -65,10 +57,10 @@ def export_log(staff: Administrator, filters: Annotated[LogFilters, Form()]) -> 
     staff.did("exported", "the audit log")
 
     def pieces() -> Iterator[str]:
-        yield "\ufeff" + _as_csv([(*_COLUMNS[:-1], "patient")])
+        yield BYTE_ORDER_MARK + csv_lines([(*_COLUMNS[:-1], "patient")])
         before = MAX_NUMBER
         while rows := _entries(staff, filters, before, _ROWS_AT_ONCE):
-            yield _as_csv(rows)
+            yield csv_lines(rows)
             before = rows[-1].number
 
     saved = {"Content-Disposition": 'attachment; filename="audit-log.csv"'}

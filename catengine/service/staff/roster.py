@@ -1,7 +1,5 @@
 """Invitations: the roster, the links as a sheet or a file, and revoking or deleting them."""
 
-import csv
-import io
 from typing import Annotated, Any
 
 import segno
@@ -9,11 +7,11 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Form, HTTPException, Path, Query
 from fastapi.responses import Response
 
-from catengine.inputs.cells import guarded
 from catengine.service import invitations
 from catengine.service.alerts.reminders import link_to
 from catengine.service.records import ID
 from catengine.service.staff.listings import MAX_NUMBER, PAGE, PLAIN, invitation_path, newest, session_path
+from catengine.service.staff.spreadsheets import BYTE_ORDER_MARK, csv_lines
 from catengine.service.staff.visitor import SignedIn, Staff
 from catengine.service.tables import INVITATIONS
 from catengine.service.teams import for_each, may_see, within
@@ -113,11 +111,10 @@ def sheet(staff: SignedIn, batch: Batch) -> Response:
 @router.get("/invitations/{batch}/links.csv")
 def links_file(staff: SignedIn, batch: Batch) -> Response:
     names = ("participant", "visit", "test", "link", "code", "valid_until")
-    text = io.StringIO()
-    cells = ([guarded(row[name]) for name in names] for row in _links(staff, batch, "exported"))
-    csv.writer(text).writerows([("patient", *names[1:]), *cells])
+    cells = ([row[name] for name in names] for row in _links(staff, batch, "exported"))
+    text = BYTE_ORDER_MARK + csv_lines([("patient", *names[1:]), *cells])
     saved = {"Content-Disposition": 'attachment; filename="links.csv"'}
-    return Response(text.getvalue().encode("utf-8-sig"), headers=saved, media_type="text/csv")
+    return Response(text, headers=saved, media_type="text/csv")
 
 
 @router.post("/revoke")

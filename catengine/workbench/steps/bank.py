@@ -1,7 +1,5 @@
 """Step 2: calibrate a bank, or choose a shipped one."""
 
-import json
-
 from fastapi import APIRouter
 from fastapi.responses import Response
 
@@ -25,7 +23,7 @@ def bank_page(bench: TheBench) -> Response:
         "bank",
         run=bench.last_run(command),
         bank=folder and load_bank(bench.folder / folder / "bank.csv"),
-        summary=folder and json.loads((bench.folder / folder / "summary.json").read_text("utf-8")),
+        summary=folder and bench.summary_in(folder),
         dropping=lambda item: button(Option("drop", [item])),
         shipped={name: load_bank(name) for name in shipped("bank")},
     )

@@ -1,6 +1,5 @@
 """Step 3: see the trade-off between length and errors, and design the screener."""
 
-import json
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
@@ -60,7 +59,7 @@ def explore_page(bench: TheBench) -> Response:
         uses_file=bool(commands.people(bench)[0]),
         simulation=bench.last_run(commands.simulation(bench, bank)),
         design=bench.last_run(design),
-        summary=folder and json.loads((bench.folder / folder / "summary.json").read_text("utf-8")),
+        summary=folder and bench.summary_in(folder),
         card=folder and load_protocol(bench.folder / folder / "protocol.toml").card,
     )
 

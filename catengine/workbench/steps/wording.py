@@ -26,13 +26,12 @@ def wording_page(bench: TheBench) -> Response:
         return page(bench, "wording", bank=None)
     try:
         path = texts.path_of(bench, bank)
-        draft = texts.read(bench, path)
+        draft = texts.read(bench, path).for_bank(bank)
     except InputError as error:  # it was edited by hand
         return page(bench, "wording", bank=None, problem=Said.of(error.message + " Correct that file, or delete it."))
-    items = draft.of_items(bank)
-    shared = draft.model_copy(update={"items": items}).with_shared_answers().options
+    shared = draft.with_shared_answers().options
     phone = next((link.label for link in draft.help.links if link.url.startswith("tel:")), "")
-    values: dict[str, object] = {"draft": draft, "items": items, "shared": shared, "phone": phone, "path": path}
+    values: dict[str, object] = {"draft": draft, "items": draft.items, "shared": shared, "phone": phone, "path": path}
     values["imported"] = bench.run_into(path.partition("/")[0])
     return page(bench, "wording", bank=bank, is_designed=bench.folder_of(commands.design(bench)), **values)
 
@@ -63,8 +62,7 @@ def _import(bench: Bench, bank: Bank, form: FormData) -> None:
     """Take a wording file as it is, or a survey tool's questions beside the title and the help that were typed."""
     source = keep_upload(bench, form)
     if source.lower().endswith(".toml"):
-        draft = texts.read(bench, source)
-        texts.adopt(bench, bank, draft.model_copy(update={"items": draft.of_items(bank)}))
+        texts.adopt(bench, bank, texts.read(bench, source).for_bank(bank))
         return
     options: dict[str, Any] = {"in_order": "in_order" in form, "language": text(form, "language_to_take")}
     words = ["wording", commands.bank_name(bench) or "", "--from", source]
